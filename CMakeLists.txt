@@ -1,0 +1,62 @@
+cmake_minimum_required(VERSION 3.20)
+project(eigenwhite LANGUAGES CXX)
+
+option(EIGENWHITE_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
+  message(FATAL_ERROR "eigenwhite's kernels use vector extensions: build with GCC or Clang.")
+endif()
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+# Defining this keeps pybind11 from adding link-time optimisation, which slows every rebuild.
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+
+set(PYBIND11_FINDPYTHON ON)
+find_package(pybind11 CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+function(add_extension name)
+  pybind11_add_module(${name} ${ARGN})
+  target_include_directories(${name} PRIVATE cpp)
+  target_compile_options(${name} PRIVATE -Wall -Wextra -Wshadow
+                                         $<$<BOOL:${EIGENWHITE_WERROR}>:-Werror>)
+  install(TARGETS ${name} DESTINATION eigenwhite)
+endfunction()
+
+# One self-contained module per instruction set: in a single binary the linker would merge
+# Eigen's templates across sets.
+function(add_kernels isa)
+  set(name _eigenwhite_${isa})
+  add_extension(${name}
+    cpp/bindings/module.cpp
+    cpp/bindings/views.cpp
+    cpp/kernels/copy.cpp
+    cpp/kernels/eigh.cpp
+    cpp/kernels/load.cpp
+    cpp/kernels/moments.cpp
+    cpp/kernels/project.cpp
+    cpp/kernels/scatter.cpp
+    cpp/runtime/pool.cpp)
+  target_include_directories(${name} SYSTEM PRIVATE cpp/third_party/eigen)
+  target_compile_definitions(${name} PRIVATE EIGENWHITE_MODULE=${name} EIGEN_DONT_PARALLELIZE)
+  # No implicit fusing, so that a value doesn't depend on which code path computed it.
+  target_compile_options(${name} PRIVATE -ffp-contract=off -fno-math-errno -Wno-psabi ${ARGN})
+  # GCC flags the deliberately undefined operands inside its own intrinsics (GCC bug 105593).
+  target_compile_options(${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  target_link_libraries(${name} PRIVATE Threads::Threads)
+endfunction()
+
+add_extension(_eigenwhite_cpu cpp/bindings/cpu_module.cpp cpp/runtime/cpu.cpp)
+add_kernels(baseline)
+
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__x86_64__ "" EIGENWHITE_X86)
+if(EIGENWHITE_X86)
+  set(avx2 -mavx2 -mfma -mf16c)
+  add_kernels(avx2 ${avx2})
+  add_kernels(avx512 ${avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl -mavx512vnni)
+endif()

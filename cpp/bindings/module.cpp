@@ -1,0 +1,175 @@
+// Each binding takes views, releases the GIL and calls one kernel. eigenwhite/_native.pyi
+// documents them.
+#include <Eigen/Core>
+#include <memory>
+#include <string>
+
+#include "bindings/views.hpp"
+#include "kernels/eigh.hpp"
+#include "kernels/moments.hpp"
+#include "kernels/project.hpp"
+#include "runtime/buffer.hpp"
+
+// threadpoolctl finds these through the module's file name.
+extern "C" {
+__attribute__((visibility("default"))) int eigenwhite_get_num_threads() {
+  return eigenwhite::num_threads();
+}
+// Restoring the default count goes back to following the CPU affinity.
+__attribute__((visibility("default"))) void eigenwhite_set_num_threads(int count) {
+  eigenwhite::set_num_threads(count == eigenwhite::default_num_threads() ? 0 : count);
+}
+}
+
+namespace eigenwhite {
+namespace {
+
+Products products_of(const std::string& name, const Operand& operand) {
+  if (name == "float32") return Products::float32;
+  if (name == "float64") return Products::float64;
+  require(name == "exact" && operand.samples.item == 1, "exact products need 8-bit samples");
+  return Products::exact;
+}
+
+py::tuple bind_moments(const py::tuple& samples, py::handle weights, double total,
+                       const std::string& products, bool diagonal) {
+  const Operand operand = operand_of(samples);
+  const Index d = operand.features();
+  require(operand.rows() > 0 && d > 0, "there are no values");
+  const double* const row_weights = doubles_of(weights, operand.rows());
+  const Products arithmetic = products_of(products, operand);
+  const bool rounded = arithmetic == Products::float32 && !diagonal;
+  Doubles mean(d), mean_low(d), spread(rounded ? d : 0),
+      matrix = diagonal ? Doubles(d) : Doubles({d, d});
+  PassReport report;
+  {
+    const WithoutGil released;
+    report = moments(operand, row_weights, total, arithmetic, diagonal, mean.mutable_data(),
+                     mean_low.mutable_data(), matrix.mutable_data(),
+                     rounded ? spread.mutable_data() : nullptr);
+  }
+  return py::make_tuple(mean, mean_low, matrix, rounded ? py::object(spread) : py::none(),
+                        report.finite, report.underflowed, report.off_centre);
+}
+
+Doubles bind_scatter(const py::tuple& samples, py::handle weights, const std::string& products) {
+  const Operand operand = operand_of(samples);
+  require(operand.features() > 0, "there are no features");
+  const double* const row_weights = doubles_of(weights, operand.rows());
+  const Products arithmetic = products_of(products, operand);
+  Doubles matrix({operand.features(), operand.features()});
+  const WithoutGil released;
+  scatter(operand, row_weights, arithmetic, {matrix.mutable_data()});
+  return matrix;
+}
+
+Doubles bind_gram(const py::tuple& samples, const std::string& products) {
+  const Operand operand = operand_of(samples);
+  require(operand.rows() > 0, "there are no samples");
+  const Products arithmetic = products_of(products, operand);
+  Doubles matrix({operand.rows(), operand.rows()});
+  const WithoutGil released;
+  gram(operand, arithmetic, matrix.mutable_data());
+  return matrix;
+}
+
+template <class T>
+py::array packed_as(const Operand& right) {
+  auto buffer = std::make_unique<Buffer<T>>();
+  T* const values = buffer->reserve(packed_size<T>(right));
+  {
+    const WithoutGil released;
+    pack(right, values);
+  }
+  const py::capsule owner(buffer.release(),
+                          [](void* kept) { delete static_cast<Buffer<T>*>(kept); });
+  return py::array_t<T>(packed_size<T>(right), values, owner);
+}
+
+py::array bind_pack(const py::tuple& right, bool wide) {
+  return wide ? packed_as<double>(operand_of(right)) : packed_as<float>(operand_of(right));
+}
+
+bool bind_project(const py::tuple& left, const py::tuple& right, py::handle packed,
+                  py::handle addend, py::handle bias, py::handle result, Index split, bool wide,
+                  double clip, bool normalize) {
+  const Samples out = output_of(result, split);
+  Projection job{operand_of(left), operand_of(right)};
+  const Index n = out.rows.size(), k = out.features.size();
+  require(
+      job.left.rows() == n && job.left.features() == job.right.rows() && job.right.features() == k,
+      "the operands' shapes don't match");
+  require(wide || out.dtype == Dtype::f32, "a float64 output needs float64 arithmetic");
+  if (!packed.is_none()) {
+    const Samples panels = samples_of(packed, 0);
+    require(panels.dtype == (wide ? Dtype::f64 : Dtype::f32) &&
+                panels.features.size() ==
+                    (wide ? packed_size<double>(job.right) : packed_size<float>(job.right)),
+            "the packed weights don't match");
+    job.packed = panels.data;
+  }
+  if (!addend.is_none()) {
+    job.addend = operand_of(addend.cast<py::tuple>());
+    require(job.addend->rows() == n && job.addend->features() == k, "the addend doesn't match");
+  }
+  job.bias = doubles_of(bias, k);
+  job.clip = clip;
+  job.normalize = normalize;
+  const WithoutGil released;
+  return wide ? project<double>(job, out) : project<float>(job, out);
+}
+
+py::tuple bind_eigh(const Doubles& matrix) {
+  require(matrix.ndim() == 2 && matrix.shape(0) == matrix.shape(1) && matrix.size() > 0,
+          "expected a square matrix");
+  const Index n = matrix.shape(0);
+  Doubles values(n), vectors({n, n});
+  bool converged;
+  {
+    const WithoutGil released;
+    converged = eigh(matrix.data(), n, values.mutable_data(), vectors.mutable_data());
+  }
+  require(converged, "the eigensolver did not converge");
+  return py::make_tuple(values, vectors);
+}
+
+Doubles bind_orient(Doubles rows) {
+  require(rows.ndim() == 2 && rows.shape(1) > 0, "expected vectors as rows");
+  Doubles signs(rows.shape(0));
+  double* const values = rows.mutable_data();
+  const WithoutGil released;
+  orient(values, rows.shape(0), rows.shape(1), signs.mutable_data());
+  return signs;
+}
+
+py::dict build_info() {
+  py::dict info;
+#if defined(EIGEN_VECTORIZE_AVX512)
+  info["isa"] = "avx512";
+#elif defined(EIGEN_VECTORIZE_AVX2) && defined(EIGEN_VECTORIZE_FMA)
+  info["isa"] = "avx2";
+#else
+  info["isa"] = "baseline";
+#endif
+  info["simd"] = Eigen::SimdInstructionSetsInUse();
+  info["eigen"] = EIGEN_VERSION_STRING;
+  info["compiler"] = __VERSION__;
+  return info;
+}
+
+}  // namespace
+}  // namespace eigenwhite
+
+PYBIND11_MODULE(EIGENWHITE_MODULE, module) {
+  using namespace eigenwhite;
+  module.def("moments", bind_moments);
+  module.def("scatter", bind_scatter);
+  module.def("gram", bind_gram);
+  module.def("pack", bind_pack);
+  module.def("project", bind_project);
+  module.def("eigh", bind_eigh, py::arg("matrix").noconvert());
+  module.def("orient", bind_orient, py::arg("rows").noconvert());
+  module.def("get_num_threads", num_threads);
+  module.def("set_num_threads", set_num_threads);
+  module.def("build_info", build_info);
+}

@@ -1,0 +1,75 @@
+#include "bindings/views.hpp"
+
+namespace eigenwhite {
+namespace {
+
+py::array array_of(py::handle object) {
+  if (!py::isinstance<py::array>(object)) throw py::type_error("expected a NumPy array");
+  return py::reinterpret_borrow<py::array>(object);
+}
+
+Dtype dtype_of(const py::dtype& dtype) {
+  constexpr char kSwapped = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? '>' : '<';
+  const Index item = dtype.itemsize();
+  const char kind = dtype.kind();
+  if (dtype.byteorder() != kSwapped && item <= 8) {
+    const auto by_size = [&](Dtype one, Dtype two, Dtype four, Dtype eight) {
+      return item == 1 ? one : item == 2 ? two : item == 4 ? four : eight;
+    };
+    if (kind == 'u' || kind == 'b') return by_size(Dtype::u8, Dtype::u16, Dtype::u32, Dtype::u64);
+    if (kind == 'i') return by_size(Dtype::i8, Dtype::i16, Dtype::i32, Dtype::i64);
+    if (kind == 'f') return by_size(Dtype::f16, Dtype::f16, Dtype::f32, Dtype::f64);
+  }
+  throw py::type_error("expected real numbers of at most 64 bits, in native byte order");
+}
+
+}  // namespace
+
+void require(bool condition, const char* message) {
+  if (!condition) throw py::value_error(message);
+}
+
+Samples samples_of(py::handle object, Index split) {
+  const py::array array = array_of(object);
+  require(0 <= split && split <= array.ndim(), "the array has too few axes");
+  Samples samples;
+  samples.data = static_cast<char*>(const_cast<void*>(array.data()));
+  samples.dtype = dtype_of(array.dtype());
+  samples.item = array.itemsize();
+  Index span = samples.item;
+  for (Index axis = 0; axis < array.ndim(); ++axis) {
+    const Index extent = array.shape()[axis], stride = array.strides()[axis];
+    (axis < split ? samples.rows : samples.features).append(extent, stride);
+    if (extent > 0 && stride > 0) span += (extent - 1) * stride;
+  }
+  samples.end = samples.data + (array.size() > 0 ? span : 0);
+  return samples;
+}
+
+Samples output_of(py::handle object, Index split) {
+  const Samples samples = samples_of(object, split);
+  require(samples.dtype == Dtype::f32 || samples.dtype == Dtype::f64, "the output must be floats");
+  require(array_of(object).writeable(), "the output is read-only");
+  return samples;
+}
+
+const double* doubles_of(py::handle object, Index size) {
+  if (object.is_none()) return nullptr;
+  if (!Doubles::check_(object)) throw py::type_error("expected a contiguous float64 array");
+  const py::array array = array_of(object);
+  require(array.size() == size, "an array's size doesn't match the samples");
+  return static_cast<const double*>(array.data());
+}
+
+Operand operand_of(const py::tuple& fields) {
+  Operand operand{samples_of(fields[0], fields[1].cast<Index>())};
+  const Index d = operand.features();
+  const py::object shift = fields[2];
+  if (!shift.is_none() && d > 0) operand.period = std::max<Index>(1, array_of(shift).size() / d);
+  operand.shift = doubles_of(shift, operand.period * d);
+  operand.shift_low = doubles_of(fields[3], operand.period * d);
+  operand.scale = doubles_of(fields[4], d);
+  return operand;
+}
+
+}  // namespace eigenwhite

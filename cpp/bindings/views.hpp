@@ -1,0 +1,39 @@
+// NumPy arrays as the kernels' views. Nothing here copies or converts: a mismatch is an error.
+#pragma once
+
+#include <pybind11/numpy.h>
+
+#include "kernels/samples.hpp"
+#include "runtime/pool.hpp"
+
+namespace eigenwhite {
+
+namespace py = pybind11;
+
+using Doubles = py::array_t<double, py::array::c_style>;
+
+void require(bool condition, const char* message);
+
+// The first `split` axes count samples, and the others features.
+Samples samples_of(py::handle array, Index split);
+// The same for a writeable array of float32 or float64.
+Samples output_of(py::handle array, Index split);
+
+// From the tuple eigenwhite.engine.operand.Operand.
+Operand operand_of(const py::tuple& fields);
+
+// The values of a contiguous float64 array of exactly this size, or null for None.
+const double* doubles_of(py::handle array, Index size);
+
+// Lets other Python threads run, and Ctrl-C through, while a kernel works.
+class WithoutGil {
+  static void check_signals() {
+    py::gil_scoped_acquire gil;
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+  }
+
+  py::gil_scoped_release release_;
+  InterruptScope interrupts_{check_signals};
+};
+
+}  // namespace eigenwhite

@@ -1,0 +1,127 @@
+#include "kernels/copy.hpp"
+
+#include <cstring>
+#include <utility>
+
+#include "kernels/simd.hpp"
+
+namespace eigenwhite {
+namespace {
+
+constexpr Index kChunk = 16;  // bytes in the narrowest vector register
+
+// Interleaves the low (Half = 0) or high (Half = 1) halves of a and b.
+template <int Half, class V, std::size_t... I>
+EIGEN_ALWAYS_INLINE V interleave(V a, V b, std::index_sequence<I...>) {
+  constexpr std::size_t n = sizeof...(I);
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, (I / 2 + Half * n / 2 + I % 2 * n)...);
+#else
+  return __builtin_shuffle(a, b, V{(I / 2 + Half * n / 2 + I % 2 * n)...});
+#endif
+}
+
+// Transposes an n x n square, n = kChunk / sizeof(Word), in log2(n) rounds of interleaving.
+template <class Word>
+EIGEN_ALWAYS_INLINE void transpose_square(const char* from, Index from_step, char* to,
+                                          Index to_step) {
+  constexpr Index n = kChunk / sizeof(Word);
+  using Line = Vector<Word, n>;
+  Line lines[n], mixed[n];
+  unrolled<n>([&](auto i) { lines[i] = read<Line>(from + i * from_step); });
+  unrolled<__builtin_ctz(n)>([&](auto) {
+    unrolled<n / 2>([&](auto i) {
+      mixed[2 * i] = interleave<0>(lines[i], lines[i + n / 2], std::make_index_sequence<n>{});
+      mixed[2 * i + 1] = interleave<1>(lines[i], lines[i + n / 2], std::make_index_sequence<n>{});
+    });
+    unrolled<n>([&](auto i) { lines[i] = mixed[i]; });
+  });
+  unrolled<n>([&](auto i) { write(to + i * to_step, lines[i]); });
+}
+
+// Copies rows of at least Size bytes. The last move of a row overlaps the one before it.
+template <Index Size>
+void copy_rows(Block from, Block to, Index rows, Index bytes) {
+  for (Index i = 0; i < rows; ++i, from.data += from.row_step, to.data += to.row_step) {
+    for (Index j = 0; j < bytes - Size; j += Size) std::memcpy(to.data + j, from.data + j, Size);
+    std::memcpy(to.data + bytes - Size, from.data + bytes - Size, Size);
+  }
+}
+
+template <class Word>
+void copy_words(Block from, Block to, Index rows, Index columns) {
+  constexpr Index item = sizeof(Word), n = kChunk / item;
+  if (from.column_step == item && to.column_step == item) {
+    const Index bytes = columns * item;
+    if (bytes >= 64) return copy_rows<64>(from, to, rows, bytes);
+    if (bytes >= 16) return copy_rows<16>(from, to, rows, bytes);
+    if (bytes >= 8) return copy_rows<8>(from, to, rows, bytes);
+    return copy_rows<item>(from, to, rows, bytes);
+  }
+  // Let the inner loop follow the array's memory: the other block is a tile in cache.
+  if (std::abs(from.row_step) + std::abs(to.row_step) <
+      std::abs(from.column_step) + std::abs(to.column_step)) {
+    std::swap(from.row_step, from.column_step);
+    std::swap(to.row_step, to.column_step);
+    std::swap(rows, columns);
+  }
+  const bool from_rows = from.column_step == item && to.row_step == item;
+  const bool from_columns = from.row_step == item && to.column_step == item;
+  const auto at = [](Block block, Index i, Index j) {
+    return block.data + i * block.row_step + j * block.column_step;
+  };
+  if ((from_rows || from_columns) && rows >= n && columns >= n) {
+    const Index from_step = from_rows ? from.row_step : from.column_step;
+    const Index to_step = from_rows ? to.column_step : to.row_step;
+    for (Index row = 0; row < rows; row += n) {
+      for (Index column = 0; column < columns; column += n) {
+        const Index i = std::min(row, rows - n), j = std::min(column, columns - n);
+        transpose_square<Word>(at(from, i, j), from_step, at(to, i, j), to_step);
+      }
+    }
+    return;
+  }
+  for (Index i = 0; i < rows; ++i) {
+    for (Index j = 0; j < columns; ++j) write(at(to, i, j), read<Word>(at(from, i, j)));
+  }
+}
+
+// Calls move(array block, tile block, rows, columns) for each evenly strided part.
+template <class Move>
+void for_each_block(const Samples& samples, Range rows, Range features, char* tile, Index row_step,
+                    Move move) {
+  samples.features.for_each_run(features, [&](Range columns) {
+    char* const first = samples.data + samples.features.offset(columns.first);
+    char* const corner = tile + (columns.first - features.first) * samples.item;
+    samples.rows.for_each_run(rows, [&](Range run) {
+      move({first + samples.rows.offset(run.first), samples.rows.step(), samples.features.step()},
+           {corner + (run.first - rows.first) * row_step, row_step, samples.item}, run.size,
+           columns.size);
+    });
+  });
+}
+
+}  // namespace
+
+void copy_block(Block from, Block to, Index rows, Index columns, Index item) {
+  if (item == 1) return copy_words<std::uint8_t>(from, to, rows, columns);
+  if (item == 2) return copy_words<std::uint16_t>(from, to, rows, columns);
+  if (item == 4) return copy_words<std::uint32_t>(from, to, rows, columns);
+  return copy_words<std::uint64_t>(from, to, rows, columns);
+}
+
+void gather(const Samples& samples, Range rows, Range features, char* tile, Index row_step) {
+  for_each_block(samples, rows, features, tile, row_step,
+                 [&](Block array, Block part, Index height, Index width) {
+                   copy_block(array, part, height, width, samples.item);
+                 });
+}
+
+void spread(const Samples& samples, Range rows, Range features, char* tile, Index row_step) {
+  for_each_block(samples, rows, features, tile, row_step,
+                 [&](Block array, Block part, Index height, Index width) {
+                   copy_block(part, array, height, width, samples.item);
+                 });
+}
+
+}  // namespace eigenwhite

@@ -1,0 +1,20 @@
+// Moves raw values between any layout and a row-major tile. Steps are in bytes.
+#pragma once
+
+#include "kernels/samples.hpp"
+
+namespace eigenwhite {
+
+struct Block {
+  char* data;
+  Index row_step, column_step;
+};
+
+// to(i, j) = from(i, j) for rows x columns values of `item` bytes. The blocks must not overlap.
+void copy_block(Block from, Block to, Index rows, Index columns, Index item);
+
+// tile <- samples[rows, features], and the reverse.
+void gather(const Samples& samples, Range rows, Range features, char* tile, Index row_step);
+void spread(const Samples& samples, Range rows, Range features, char* tile, Index row_step);
+
+}  // namespace eigenwhite

@@ -1,0 +1,152 @@
+#include "kernels/load.hpp"
+
+#include "kernels/copy.hpp"
+
+namespace eigenwhite {
+namespace {
+
+template <class Source>
+struct Type {
+  using type = Source;
+};
+
+template <class Visit>
+auto with_source_type(Dtype dtype, Visit visit) {
+  // clang-format off
+  switch (dtype) {
+    case Dtype::u8: return visit(Type<std::uint8_t>{});
+    case Dtype::i8: return visit(Type<std::int8_t>{});
+    case Dtype::u16: return visit(Type<std::uint16_t>{});
+    case Dtype::i16: return visit(Type<std::int16_t>{});
+    case Dtype::u32: return visit(Type<std::uint32_t>{});
+    case Dtype::i32: return visit(Type<std::int32_t>{});
+    case Dtype::u64: return visit(Type<std::uint64_t>{});
+    case Dtype::i64: return visit(Type<std::int64_t>{});
+    case Dtype::f16: return visit(Type<Eigen::half>{});
+    case Dtype::f32: return visit(Type<float>{});
+    default: return visit(Type<double>{});
+  }
+  // clang-format on
+}
+
+// x - shift. A 64-bit integer goes in two exact parts, so a large offset costs it no digits.
+template <class T, class Source>
+EIGEN_ALWAYS_INLINE Packet<T> read_shifted(const char* from, Packet<T> shift) {
+  if constexpr (std::is_integral_v<Source> && sizeof(Source) == 8) {
+    const auto whole = read<Vector<Source, kLanes<T>>>(from);
+    const auto low = whole & 0x7ff;
+    return convert<T>(whole - low) - shift + convert<T>(low);
+  } else {
+    return read_as<T, Source>(from) - shift;
+  }
+}
+
+}  // namespace
+
+Lookahead::Lookahead(const Samples& samples, Range rows, Range features, Index steps) {
+  if (rows.size <= 0 || !samples.rows.even() || !samples.features.even()) return;
+  const bool by_column = samples.column_major();
+  if (!by_column && !samples.features.dense(samples.item)) return;
+  strip_ = samples.at(rows.first, features.first);
+  strips_ = by_column ? features.size : rows.size;
+  strip_step_ = by_column ? samples.features.step() : samples.rows.step();
+  length_ = (by_column ? rows.size : features.size) * samples.item;
+  if (strip_step_ > 0 && strip_step_ < length_ + kCacheLine) {
+    length_ += (strips_ - 1) * strip_step_;
+    strips_ = 1;
+  }
+  quota_ = ceil_div(strips_ * ceil_div(length_, kCacheLine), steps);
+}
+
+template <class T>
+Loader<T>::Loader(const Operand& operand)
+    : samples_(operand.samples),
+      period_(operand.period),
+      pitch_(round_up(operand.features(), kLanes<T>) + kLanes<T>),
+      convert_rows_(with_source_type(samples_.dtype, [](auto source) {
+        return &Loader::convert_rows<typename decltype(source)::type>;
+      })) {
+  if (!operand.shift && !operand.scale) return;
+  using Given = Eigen::Map<const Eigen::ArrayXd>;
+  using Term = Eigen::Map<Eigen::Array<T, Eigen::Dynamic, 1>>;
+  const Index d = operand.features();
+  T* const scale = terms_.filled((2 * period_ + 1) * pitch_, 0);
+  T* const shift = scale + pitch_;
+  T* const offset = shift + period_ * pitch_;
+  if (operand.scale) {
+    Term(scale, d) = Given(operand.scale, d).template cast<T>();
+  } else {
+    Term(scale, d) = 1;
+  }
+  for (Index row = 0; operand.shift && row < period_; ++row) {
+    const Given exact(operand.shift + row * d, d);
+    Term rounded(shift + row * pitch_, d), rest(offset + row * pitch_, d);
+    rounded = exact.template cast<T>();
+    rest = (rounded.template cast<double>() - exact).template cast<T>();
+    if (operand.shift_low) rest -= Given(operand.shift_low + row * d, d).template cast<T>();
+    if (operand.scale) rest *= Term(scale, d);
+  }
+  scale_ = scale, shift_ = shift, offset_ = offset;
+}
+
+// Converts rows of contiguous values, reading up to a packet beyond the end of each.
+template <class T>
+template <class Source>
+void Loader<T>::convert_rows(const char* from, Index step, Range rows, Range features, T* tile,
+                             Index stride) const {
+  using P = Packet<T>;
+  const Index last = (features.size - 1) / kLanes<T> * kLanes<T>;
+  const P valid = first_lanes<T>(features.size - last);
+  const auto convert_row = [&](auto value) {
+    for (Index j = 0; j < last; j += kLanes<T>) pstoreu(tile + j, value(j));
+    pstoreu(tile + last, pand(value(last), valid));
+    from += step, tile += stride;
+  };
+  if (!shift_) {
+    for (Index i = 0; i < rows.size; ++i) {
+      convert_row([&](Index j) { return read_as<T, Source>(from + j * sizeof(Source)); });
+    }
+    return;
+  }
+  const T *const shift = shift_ + features.first, *const offset = offset_ + features.first;
+  const T* const scale = scale_ + features.first;
+  const Index pitch = pitch_, wrap = period_ * pitch;
+  for (Index i = 0, phase = rows.first % period_ * pitch; i < rows.size; ++i) {
+    convert_row([&](Index j) {
+      const P centred =
+          read_shifted<T, Source>(from + j * sizeof(Source), ploadu<P>(shift + phase + j));
+      return pmadd(centred, ploadu<P>(scale + j), ploadu<P>(offset + phase + j));
+    });
+    if ((phase += pitch) == wrap) phase = 0;
+  }
+}
+
+template <class T>
+void Loader<T>::load(Range rows, Range features, T* tile, Index stride,
+                     Buffer<char>& scratch) const {
+  const Index reach = round_up(features.size, kLanes<T>) * samples_.item;
+  const auto load_gathered = [&](Range part) {
+    const Index step = reach % 1024 == 0 ? reach + kCacheLine : reach;
+    char* const raw = scratch.reserve(part.size * step);
+    gather(samples_, part, features, raw, step);
+    (this->*convert_rows_)(raw, step, part, features, tile + (part.first - rows.first) * stride,
+                           stride);
+  };
+  if (!samples_.features.dense(samples_.item) ||
+      samples_.features.run(features).size < features.size) {
+    return load_gathered(rows);
+  }
+  samples_.rows.for_each_run(rows, [&](Range run) {
+    const char* const first = samples_.at(run.first, features.first);
+    const Index step = samples_.rows.step();
+    const char* const highest = first + std::max<Index>(0, (run.size - 1) * step);
+    if (samples_.end - highest < reach) return load_gathered(run);
+    (this->*convert_rows_)(first, step, run, features, tile + (run.first - rows.first) * stride,
+                           stride);
+  });
+}
+
+template class Loader<float>;
+template class Loader<double>;
+
+}  // namespace eigenwhite

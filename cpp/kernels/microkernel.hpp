@@ -1,0 +1,140 @@
+// The one register-blocked product that every kernel runs, in three arithmetics.
+#pragma once
+
+#include "kernels/simd.hpp"
+
+namespace eigenwhite {
+
+// A block of kBlockRows x kBlockPackets accumulators, with its operands, fills the registers.
+#if defined(EIGEN_VECTORIZE_AVX512)
+constexpr Index kBlockRows = 8, kBlockPackets = 3;
+#elif defined(EIGEN_VECTORIZE_AVX2)
+constexpr Index kBlockRows = 4, kBlockPackets = 3;
+#elif defined(EIGEN_VECTORIZE_NEON)
+constexpr Index kBlockRows = 4, kBlockPackets = 4;
+#else
+constexpr Index kBlockRows = 4, kBlockPackets = 2;
+#endif
+
+template <class T>
+struct Floating {
+  using Real = T;  // what the loader produces
+  using Lane = T;  // what a panel holds
+  using Register = Packet<T>;
+  static constexpr Index kGroup = 1;  // values multiplied in one lane
+  static constexpr Index kPackets = kBlockPackets;
+  static constexpr double kRightBias = 0;  // what prepare() adds to each value
+
+  static Register merge(const Packet<T>* rows) { return rows[0]; }
+  static Register broadcast(Lane value) { return pset1<Register>(value); }
+  static Register prepare(Register right) { return right; }
+  static Register madd(Register left, Register right, Register sum) {
+    return pmadd(left, right, sum);
+  }
+};
+
+// Exact products of values in [-128, 127]. A 32-bit lane holds kGroup of them, consecutive in
+// depth, and one multiply-add sums their products.
+struct Exact {
+  using Real = float;
+  using Lane = std::int32_t;
+  using Register = Vector<Lane, kLanes<float>>;
+
+  static Register broadcast(Lane value) { return Register{} + value; }
+
+#ifdef __AVX512VNNI__
+  static constexpr Index kGroup = 4, kPackets = kBlockPackets;
+  // The instruction takes one side unsigned.
+  static constexpr double kRightBias = 128;
+  static Register prepare(Register right) { return right ^ static_cast<Lane>(0x80808080u); }
+  static Register madd(Register left, Register right, Register sum) {
+    // With the intrinsic, GCC copies every accumulator on every step.
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(right), "v"(left));
+    return sum;
+  }
+#else
+  // The unfused product needs a spare register.
+  static constexpr Index kGroup = 2, kPackets = 2;
+  static constexpr double kRightBias = 0;
+  static Register prepare(Register right) { return right; }
+  static Register madd(Register left, Register right, Register sum) {
+#if defined(EIGEN_VECTORIZE_AVX2)
+    return sum + Register(_mm256_madd_epi16(__m256i(left), __m256i(right)));
+#elif defined(EIGEN_VECTORIZE_SSE2)
+    return sum + Register(_mm_madd_epi16(__m128i(left), __m128i(right)));
+#else
+    const int16x8_t a = int16x8_t(left), b = int16x8_t(right);
+    return sum + vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
+#endif
+  }
+#endif
+
+  // The lanes for kGroup consecutive rows.
+  static Register merge(const Packet<float>* rows) {
+    using Bits = Vector<std::uint32_t, kLanes<float>>;
+    constexpr int kBits = 32 / kGroup;
+    Bits lanes{};
+    unrolled<kGroup>([&](auto i) {
+      const Bits whole = Bits(__builtin_convertvector(rows[i], Register));
+      lanes |= (whole & ((1u << kBits) - 1)) << int{i * kBits};
+    });
+    return Register(lanes);
+  }
+};
+
+template <class Arithmetic>
+constexpr Index kWidth = kLanes<typename Arithmetic::Real>;
+
+// Columns in a panel: a strip of the right operand, stored row by row.
+template <class Arithmetic>
+constexpr Index kPanel = Arithmetic::kPackets * kWidth<Arithmetic>;
+
+template <class Arithmetic, Index Rows, Index Packets>
+struct BlockSums {
+  typename Arithmetic::Register at[Rows][Packets];
+
+  // Calls visit(row, packet, sum) for each register.
+  template <class Visit>
+  EIGEN_ALWAYS_INLINE void for_each(Visit visit) const {
+    unrolled<Rows>([&](auto i) { unrolled<Packets>([&](auto j) { visit(i, j, at[i][j]); }); });
+  }
+};
+
+// A function that calls multiply() is marked with this, which keeps the sums in registers.
+#define EIGENWHITE_BLOCK_FUNCTION __attribute__((noinline, flatten))
+
+// sums(i, :) = sum over k < depth of left[i * row_step + k * depth_step] * panel(k, :), for Rows
+// rows and Packets registers of columns. depth is at least 1.
+template <class Arithmetic, Index Rows, Index Packets>
+EIGEN_ALWAYS_INLINE BlockSums<Arithmetic, Rows, Packets> multiply(
+    const typename Arithmetic::Lane* left, Index row_step, Index depth_step,
+    const typename Arithmetic::Lane* panel, Index depth) {
+  using Register = typename Arithmetic::Register;
+  BlockSums<Arithmetic, Rows, Packets> sums;
+  unrolled<Rows>([&](auto i) { unrolled<Packets>([&](auto j) { sums.at[i][j] = Register{}; }); });
+  do {
+    Register right[Packets];
+    unrolled<Packets>([&](auto j) {
+      right[j] = Arithmetic::prepare(read<Register>(panel + j * kWidth<Arithmetic>));
+    });
+    unrolled<Rows>([&](auto i) {
+      const Register value = Arithmetic::broadcast(left[i * row_step]);
+      unrolled<Packets>(
+          [&](auto j) { sums.at[i][j] = Arithmetic::madd(value, right[j], sums.at[i][j]); });
+    });
+    left += depth_step;
+    panel += kPanel<Arithmetic>;
+  } while (--depth > 0);
+  return sums;
+}
+
+// Calls body(packets) with the constant number of registers that `columns` of a panel take.
+template <class Arithmetic, class Body>
+EIGEN_ALWAYS_INLINE void with_packets(Index columns, Body&& body) {
+  const Index needed = std::min(Arithmetic::kPackets, ceil_div(columns, kWidth<Arithmetic>));
+  unrolled<Arithmetic::kPackets>([&](auto j) {
+    if (needed == j + 1) body(Constant<j + 1>{});
+  });
+}
+
+}  // namespace eigenwhite

@@ -1,0 +1,141 @@
+#include "kernels/moments.hpp"
+
+#include <atomic>
+#include <cmath>
+#include <vector>
+
+#include "kernels/load.hpp"
+#include "runtime/pool.hpp"
+#include "runtime/underflow.hpp"
+
+namespace eigenwhite {
+namespace {
+
+using Eigen::ArrayXd;
+using Values = Eigen::Map<ArrayXd>;
+
+constexpr Index kPilotRows = 32;
+constexpr Index kStripColumns = 1024;
+constexpr Index kStageValues = 4096;
+
+// The mean of a strided sample of the rows that have weight, taken about the first of them so
+// that a constant column comes out exact.
+ArrayXd pilot_mean(const Samples& samples, const double* weights) {
+  const Operand plain{samples};
+  const Loader<double> loader(plain);
+  const Index n = plain.rows(), d = plain.features();
+  const Index gap = n / std::clamp<Index>(n / 8, std::min<Index>(n, 8), kPilotRows);
+  Buffer<char> scratch;
+  ArrayXd first = ArrayXd::Zero(tile_stride<double>(d)), row(first.size()), sum = ArrayXd::Zero(d);
+  Index count = 0;
+  // The growing jitter keeps the stride from locking on to periodic data.
+  for (Index i = 0; i < n; i += weights && weights[i] == 0 ? 1 : gap + count % 3) {
+    if (weights && weights[i] == 0) continue;
+    loader.load({i, 1}, {0, d}, count == 0 ? first.data() : row.data(), row.size(), scratch);
+    if (count++ > 0) sum += (row - first).head(d);
+  }
+  return first.head(d) + sum / static_cast<double>(count);
+}
+
+// sums = sum of w_i y_i and squares = sum of w_i y_i^2. Returns whether a product underflowed.
+bool column_sums(const Operand& operand, const double* weights, double* sums, double* squares) {
+  using P = Packet<double>;
+  const Loader<double> loader(operand);
+  const Range rows{0, operand.rows()}, columns{0, operand.features()};
+  const int workers = workers_for(rows.size * (0.5 * columns.size + 2));
+  const Index width =
+      even_piece(columns.size, operand.samples.column_major() ? kLanes<double> : kStripColumns,
+                 kLanes<double>);
+  const Index strips = columns.pieces(width), stride = tile_stride<double>(width);
+  const Index height = std::max<Index>(8, kStageValues / stride);
+  const Index chunk = even_piece(rows.size, rows.size / ceil_div(4 * workers, strips), height);
+  const Index chunks = rows.pieces(chunk), pitch = strips * width;
+  Eigen::ArrayXXd totals = Eigen::ArrayXXd::Zero(2 * pitch, chunks);
+  std::vector<Buffer<char>> scratch(workers);
+  std::vector<Buffer<double>> stages(workers);
+  std::atomic<bool> underflowed{false};
+  parallel_for(chunks * strips, workers, [&](Index task, int worker) {
+    const Range mine = rows.piece(task / strips, chunk),
+                strip = columns.piece(task % strips, width);
+    double* const stage = stages[worker].reserve(height * stride);
+    double* const sum = &totals(strip.first, task / strips);
+    const UnderflowWatch watch(underflowed);
+    for (Index r = 0; r < mine.pieces(height); ++r) {
+      if (r % 256 == 255) checkpoint();
+      const Range part = mine.piece(r, height);
+      loader.load(part, strip, stage, stride, scratch[worker]);
+      for (Index j = 0; j < strip.size; j += kLanes<double>) {
+        P first{}, second{};
+        for (Index i = 0; i < part.size; ++i) {
+          const P value = ploadu<P>(stage + i * stride + j);
+          const P weighted = weights ? value * pset1<P>(weights[part.first + i]) : value;
+          first += weighted;
+          second = pmadd(weighted, value, second);
+        }
+        pstoreu(sum + j, ploadu<P>(sum + j) + first);
+        pstoreu(sum + pitch + j, ploadu<P>(sum + pitch + j) + second);
+      }
+    }
+  });
+  Values(sums, columns.size) = totals.topRows(columns.size).rowwise().sum();
+  Values(squares, columns.size) = totals.middleRows(pitch, columns.size).rowwise().sum();
+  return underflowed;
+}
+
+}  // namespace
+
+PassReport moments(Operand operand, const double* weights, double total, Products products,
+                   bool diagonal, double* mean, double* mean_low, double* matrix, double* spread) {
+  const Index d = operand.features();
+  const bool exact = products == Products::exact;
+  const auto representable = [&](double value) {
+    return products == Products::float32 && !diagonal ? static_cast<float>(value) : value;
+  };
+  ArrayXd shift;
+  if (exact) {
+    shift.setConstant(d, operand.samples.dtype == Dtype::u8 ? 128 : 0);
+  } else if (operand.shift) {
+    shift = Eigen::Map<const ArrayXd>(operand.shift, d).unaryExpr(representable);
+  } else {
+    shift = pilot_mean(operand.samples, weights).unaryExpr(representable);
+  }
+  operand.shift = shift.data();
+
+  ArrayXd sums(d);
+  PassReport report{};
+  report.underflowed = diagonal
+                           ? column_sums(operand, weights, sums.data(), matrix)
+                           : scatter(operand, weights, products, {matrix, sums.data(), spread});
+
+  // Exact sums first move, exactly, to the whole number nearest the mean, so nothing cancels.
+  const ArrayXd step = exact ? ArrayXd((sums / total).round()) : ArrayXd::Zero(d);
+  const ArrayXd rest = sums - total * step;
+  const ArrayXd root = rest / std::sqrt(total);
+  if (diagonal) {
+    Values(matrix, d) = Values(matrix, d) - step * sums - step * rest - root * root;
+  } else {
+    parallel_for(ceil_div(d, 64), workers_for(1.0 * d * d), [&](Index task, int) {
+      for (Index i = 64 * task; i < std::min(d, 64 * (task + 1)); ++i) {
+        Values row(matrix + i * d, d);
+        row = row - step[i] * sums - rest[i] * step - root[i] * root;
+      }
+    });
+  }
+
+  report.finite = true;
+  for (Index j = 0; j < d; ++j) {
+    double& squares = matrix[diagonal ? j : j * (d + 1)];
+    const double base = shift[j] + step[j], offset = rest[j] / total;
+    // Knuth's two-sum: mean + mean_low equals base + offset exactly.
+    mean[j] = base + offset;
+    const double carried = mean[j] - base;
+    mean_low[j] = (base - (mean[j] - carried)) + (offset - carried);
+    report.finite &= std::abs(squares) / total <= 1 / kSmallestVariance && std::isfinite(mean[j]);
+    report.underflowed |= squares > 0 && squares / total < kSmallestVariance;
+    report.off_centre |= !exact && root[j] * root[j] > squares && representable(mean[j]) != base;
+    if (squares < 0) squares = 0;
+  }
+  return report;
+}
+
+}  // namespace eigenwhite

@@ -1,0 +1,101 @@
+// Views that present any strided array as a matrix with one sample a row.
+#pragma once
+
+#include <cstdint>
+#include <cstdlib>
+
+#include "runtime/index.hpp"
+
+namespace eigenwhite {
+
+enum class Dtype { u8, i8, u16, i16, u32, i32, u64, i64, f16, f32, f64 };
+
+// Several array axes counted as one index, the last fastest. Strides are in bytes.
+class Axes {
+ public:
+  // Axes of length 1 vanish, and 2^63 values have room for no more longer ones than this.
+  static constexpr int kMaxAxes = 63;
+
+  Axes() { extent_[0] = 1, stride_[0] = 0; }
+  Axes(Index extent, Index stride) : Axes() { append(extent, stride); }
+
+  // Adds a faster axis, merged with the last one where the two step evenly.
+  void append(Index extent, Index stride) {
+    size_ *= extent;
+    if (extent <= 1 || size_ == 0) return;
+    if (extent_[last_] == 1 || stride_[last_] == extent * stride) {
+      extent_[last_] *= extent;
+    } else {
+      extent_[++last_] = extent;
+    }
+    stride_[last_] = stride;
+  }
+
+  Index size() const { return size_; }
+  Index step() const { return stride_[last_]; }
+  bool even() const { return last_ == 0; }
+  bool dense(Index item) const { return size_ <= 1 || step() == item; }
+
+  Index offset(Index index) const {
+    Index bytes = 0;
+    for (int axis = last_; axis > 0; --axis) {
+      bytes += index % extent_[axis] * stride_[axis];
+      index /= extent_[axis];
+    }
+    return bytes + index * stride_[0];
+  }
+
+  // The leading part of `range` whose offsets advance by step().
+  Range run(Range range) const {
+    if (even()) return range;
+    return {range.first, std::min(range.size, extent_[last_] - range.first % extent_[last_])};
+  }
+
+  // Calls visit(run) for each evenly stepping part of `range`, in order.
+  template <class Visit>
+  void for_each_run(Range range, Visit visit) const {
+    while (range.size > 0) {
+      const Range part = run(range);
+      visit(part);
+      range = {part.end(), range.size - part.size};
+    }
+  }
+
+ private:
+  int last_ = 0;
+  Index size_ = 1;
+  Index extent_[kMaxAxes], stride_[kMaxAxes];
+};
+
+// Value (i, j) is at data + rows.offset(i) + features.offset(j). A table row, an image patch and
+// one row of an image differ only in these axes.
+struct Samples {
+  char* data;
+  const char* end;  // one past the highest byte of the array
+  Dtype dtype;
+  Index item;  // bytes a value
+  Axes rows, features;
+
+  char* at(Index row, Index feature) const {
+    return data + rows.offset(row) + features.offset(feature);
+  }
+
+  // Whether neighbouring rows lie closer in memory than neighbouring features.
+  bool column_major() const { return rows.step() == item && !features.dense(item); }
+};
+
+// Samples as a kernel reads them: (x - shift - shift_low) * scale, with null for none.
+// Each has one value a feature. The shifts have `period` rows, used in rotation: the rows of an
+// image each have their own mean.
+struct Operand {
+  Samples samples;
+  const double* shift = nullptr;
+  const double* shift_low = nullptr;
+  const double* scale = nullptr;
+  Index period = 1;
+
+  Index rows() const { return samples.rows.size(); }
+  Index features() const { return samples.features.size(); }
+};
+
+}  // namespace eigenwhite

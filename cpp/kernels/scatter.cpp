@@ -1,0 +1,340 @@
+#include "kernels/scatter.hpp"
+
+#include <atomic>
+#include <cmath>
+#include <vector>
+
+#include "kernels/copy.hpp"
+#include "kernels/load.hpp"
+#include "kernels/microkernel.hpp"
+#include "runtime/pool.hpp"
+#include "runtime/underflow.hpp"
+
+namespace eigenwhite {
+namespace {
+
+constexpr Index kStageBytes = 24 << 10;         // loaded at a time: stays in the L1 cache
+constexpr Index kPrivateSlabBytes = 384 << 10;  // one thread's packed samples: stay in L2
+constexpr Index kSharedSlabBytes = 4 << 20;     // packed samples that all threads read
+constexpr Index kPartialBytes = 3 << 20;        // the most that a thread's own totals may take
+constexpr Index kRowsPerPass = 4;               // packed together; a multiple of every kGroup
+constexpr Index kPanelsPerTask = 8;
+
+// Y'Y for a `depth` x `order` matrix Y, which is the operand or its transpose. Y is packed a slab
+// of tiles at a time, and each tile's lower triangle of products is added to float64 totals.
+template <class Arithmetic>
+class SymmetricProduct {
+  using Real = typename Arithmetic::Real;
+  using Lane = typename Arithmetic::Lane;
+  using P = Packet<Real>;
+  static constexpr Index kW = kWidth<Arithmetic>, kColumns = kPanel<Arithmetic>;
+  static constexpr Index kTileRows = kTileDepth * Arithmetic::kGroup;
+  static constexpr Index kPanelLanes = kTileDepth * kColumns;
+  static constexpr bool kExact = std::is_same_v<Arithmetic, Exact>;
+
+  struct Scratch {
+    Buffer<char> raw;
+    Buffer<Real> stage, flipped;
+    Buffer<Lane> slab;
+  };
+
+  // Panel p of `products` holds columns [p kColumns, (p + 1) kColumns) from the diagonal down.
+  struct Totals {
+    Buffer<double> products, sums, spread, diagonal;
+  };
+
+ public:
+  SymmetricProduct(const Operand& operand, const double* weights, bool transposed)
+      : loader_(operand),
+        weights_(weights),
+        transposed_(transposed),
+        depth_(transposed ? operand.features() : operand.rows()),
+        order_(transposed ? operand.rows() : operand.features()),
+        panels_(ceil_div(order_, kColumns)),
+        height_(round_up(order_, kBlockRows)),
+        tiles_(ceil_div(depth_, kTileRows)) {}
+
+  bool run(const ScatterResult& result) {
+    const double cycles_per_row = order_ * (order_ / (4.0 * kW * Arithmetic::kGroup) + 0.3) + 4;
+    const int workers = workers_for(cycles_per_row * depth_);
+    const Index partial_bytes = panel_offset(panels_) * sizeof(double);
+    std::vector<Scratch> scratch(workers);
+    std::vector<Totals> totals;
+    if (partial_bytes <= kPartialBytes && (tiles_ >= 4 * workers || panels_ <= 2)) {
+      // Fixed chunks of rows, reduced in order. Spare chunks even out the threads' pace.
+      const Index spare =
+          workers == 1 ? 1 : std::clamp<Index>(kStageBytes * 16 / partial_bytes, 1, 8);
+      totals.resize(std::clamp<Index>(tiles_, 1, workers * spare));
+      const Index chunks = totals.size();
+      parallel_for(chunks, workers, [&](Index chunk, int worker) {
+        const Index first = tiles_ * chunk / chunks;
+        accumulate_alone({first, tiles_ * (chunk + 1) / chunks - first}, totals[chunk],
+                         scratch[worker]);
+      });
+    } else {
+      totals.resize(1);
+      accumulate_together(totals[0], scratch);
+    }
+    reduce(totals, result);
+    return underflowed_;
+  }
+
+ private:
+  Index panel_offset(Index p) const {
+    return (p * height_ - p * (p - 1) / 2 * kColumns) * kColumns;
+  }
+  Index tile_lanes() const { return panels_ * kPanelLanes; }
+  Range rows_of(Range tiles) const {
+    const Index first = tiles.first * kTileRows;
+    return {first, std::min(tiles.size * kTileRows, depth_ - first)};
+  }
+
+  // Each float32 tile has its own factor in [1, 2), so that the rounding errors of discrete data
+  // don't repeat from tile to tile. Golden-ratio steps spread the factors evenly.
+  static Real dither(Index tile) {
+    if (!std::is_same_v<Lane, float>) return 1;
+    return 1 +
+           static_cast<Real>((static_cast<std::uint32_t>(tile + 1) * 2654435769u) >> 9) * 0x1p-23f;
+  }
+
+  void clear(Totals& totals) const {
+    totals.products.filled(panel_offset(panels_), 0);
+    totals.sums.filled(panels_ * kColumns, 0);
+    totals.spread.filled(order_, 0);
+    totals.diagonal.filled(order_, 0);
+  }
+
+  void accumulate_alone(Range tiles, Totals& totals, Scratch& scratch) {
+    clear(totals);
+    const Index tile_bytes = tile_lanes() * sizeof(Lane);
+    const bool totals_in_l1 = panel_offset(panels_) * Index{sizeof(double)} <= 4 * kStageBytes;
+    const Index per_slab = totals_in_l1 ? 1 : std::max<Index>(1, kPrivateSlabBytes / tile_bytes);
+    Lane* const slab = scratch.slab.reserve(per_slab * tile_lanes());
+    const Index blocks = panel_offset(panels_) / (kBlockRows * kColumns);
+    const UnderflowWatch watch(underflowed_);
+    for (Index s = 0; s < tiles.pieces(per_slab); ++s) {
+      if (s % 16 == 15) checkpoint();
+      const Range part = tiles.piece(s, per_slab);
+      pack(part, {0, order_}, slab, totals.sums.data(), scratch);
+      const Range next = rows_of({part.end(), per_slab}), all{0, order_};
+      Lookahead ahead(loader_.samples(), transposed_ ? all : next, transposed_ ? next : all,
+                      blocks * part.size);
+      for (Index p = 0; p < panels_; ++p) {
+        multiply_panels(part, slab, p, {p, panels_ - p}, totals, ahead);
+      }
+    }
+  }
+
+  // For wide Y: the threads pack a slab by columns, and then share out the blocks of the result.
+  void accumulate_together(Totals& totals, std::vector<Scratch>& scratch) {
+    clear(totals);
+    const int workers = static_cast<int>(scratch.size());
+    const Index per_slab =
+        even_piece(tiles_, kSharedSlabBytes / (tile_lanes() * Index{sizeof(Lane)}), 1);
+    Lane* const slab = scratch[0].slab.reserve(per_slab * tile_lanes());
+    const Range tiles{0, tiles_}, columns{0, order_};
+    const Index strip = even_piece(order_, ceil_div(order_, workers), kColumns);
+    std::vector<std::pair<Index, Range>> tasks;
+    for (Index p = 0; p < panels_; ++p) {
+      const Range below{p, panels_ - p};
+      for (Index i = 0; i < below.pieces(kPanelsPerTask); ++i) {
+        tasks.emplace_back(p, below.piece(i, kPanelsPerTask));
+      }
+    }
+    for (Index s = 0; s < tiles.pieces(per_slab); ++s) {
+      const Range part = tiles.piece(s, per_slab);
+      parallel_for(columns.pieces(strip), workers, [&](Index task, int worker) {
+        const UnderflowWatch watch(underflowed_);
+        pack(part, columns.piece(task, strip), slab, totals.sums.data(), scratch[worker]);
+      });
+      parallel_for(tasks.size(), workers, [&](Index task, int) {
+        Lookahead none;
+        const UnderflowWatch watch(underflowed_);
+        multiply_panels(part, slab, tasks[task].first, tasks[task].second, totals, none);
+      });
+    }
+  }
+
+  // stage = Y[rows, columns], padded with zeros to whole passes and packets.
+  void load(Range rows, Range columns, Real* stage, Index stride, Scratch& scratch) const {
+    if (transposed_) {
+      constexpr Index item = sizeof(Real);
+      const Index step = tile_stride<Real>(rows.size);
+      Real* const flipped = scratch.flipped.reserve(columns.size * step);
+      loader_.load(columns, rows, flipped, step, scratch.raw);
+      if (columns.size % kW) std::fill_n(stage, rows.size * stride, Real{0});
+      copy_block({reinterpret_cast<char*>(flipped), item, step * item},
+                 {reinterpret_cast<char*>(stage), stride * item, item}, rows.size, columns.size,
+                 item);
+    } else {
+      loader_.load(rows, columns, stage, stride, scratch.raw);
+    }
+    std::fill(stage + rows.size * stride, stage + round_up(rows.size, kRowsPerPass) * stride,
+              Real{0});
+  }
+
+  // Packs Y[tiles, columns] into the slab, and adds its weighted rows to `sums`.
+  void pack(Range tiles, Range columns, Lane* slab, double* sums, Scratch& scratch) const {
+    // The stage is long in the direction in which the array's memory runs.
+    const bool tall = loader_.samples().column_major() != transposed_;
+    constexpr Index kStageValues = kStageBytes / sizeof(Real);
+    const Index width = even_piece(columns.size, tall ? kColumns : kStageValues / 8, kColumns);
+    const Index stride = tile_stride<Real>(std::min(width, columns.size));
+    const Index height =
+        even_piece(kTileRows, tall ? kTileRows : kStageValues / stride, kRowsPerPass);
+    Real* const stage = scratch.stage.reserve(height * stride);
+    for (Index t = 0; t < tiles.size; ++t) {
+      const Range tile = rows_of({tiles.first + t, 1});
+      for (Index r = 0; r < tile.pieces(height); ++r) {
+        const Range rows = tile.piece(r, height);
+        Lane* const lanes = slab + t * kPanelLanes + r * height / Arithmetic::kGroup * kColumns;
+        for (Index c = 0; c < columns.pieces(width); ++c) {
+          const Range part = columns.piece(c, width);
+          load(rows, part, stage, stride, scratch);
+          pack_stage(stage, stride, rows, part, dither(tiles.first + t), lanes,
+                     tiles.size * kPanelLanes, sums);
+        }
+      }
+    }
+  }
+
+  void pack_stage(const Real* stage, Index stride, Range rows, Range columns, Real factor,
+                  Lane* lanes, Index panel_step, double* sums) const {
+    const Index padded = round_up(rows.size, kRowsPerPass);
+    Real roots[kTileRows];
+    if (weights_) {
+      using Roots = Eigen::Map<Eigen::Array<Real, Eigen::Dynamic, 1>>;
+      Roots(roots, rows.size) = Eigen::Map<const Eigen::ArrayXd>(weights_ + rows.first, rows.size)
+                                    .sqrt()
+                                    .template cast<Real>();
+      std::fill(roots + rows.size, roots + padded, Real{0});
+    }
+    const P scale = pset1<P>(factor);
+    const bool weighted = weights_;
+    // With two-lane packets a block's rows can reach past the last loaded packet.
+    for (Index j = 0; j < round_up(columns.size, std::max(kW, kBlockRows)); j += kW) {
+      const Index column = columns.first + j;
+      Lane* to = lanes + column / kColumns * panel_step + column % kColumns;
+      P sum{};
+      for (Index i = 0; i < padded; i += kRowsPerPass) {
+        P values[kRowsPerPass], terms[kRowsPerPass];
+        unrolled<kRowsPerPass>([&](auto k) {
+          values[k] = j < columns.size ? ploadu<P>(stage + (i + k) * stride + j) : P{};
+          if constexpr (std::is_same_v<Lane, float>) values[k] *= scale;
+          terms[k] = values[k];
+        });
+        if (!kExact && weighted) {
+          unrolled<kRowsPerPass>([&](auto k) {
+            values[k] *= pset1<P>(roots[i + k]);
+            terms[k] = values[k] * pset1<P>(roots[i + k]);
+          });
+        }
+        sum += (terms[0] + terms[1]) + (terms[2] + terms[3]);
+        unrolled<kRowsPerPass / Arithmetic::kGroup>([&](auto k) {
+          write(to, Arithmetic::merge(values + k * Arithmetic::kGroup));
+          to += kColumns;
+        });
+      }
+      add_scaled<Real>(sums + column, sum, pset1<Packet<double>>(1.0 / factor));
+    }
+  }
+
+  // Adds the slab's products of panel p with each of the panels `below`.
+  void multiply_panels(Range tiles, const Lane* slab, Index p, Range below, Totals& totals,
+                       Lookahead& ahead) const {
+    const Index left_edge = p * kColumns;
+    for (Index q = below.first; q < below.end(); ++q) {
+      for (Index t = 0; t < tiles.size; ++t) {
+        const Index depth = ceil_div(rows_of({tiles.first + t, 1}).size, Arithmetic::kGroup);
+        const double factor = dither(tiles.first + t), undo = 1 / (factor * factor);
+        const Lane* const right = slab + (p * tiles.size + t) * kPanelLanes;
+        const Lane* const left = slab + (q * tiles.size + t) * kPanelLanes;
+        for (Index i = 0; i < kColumns && q * kColumns + i < order_; i += kBlockRows) {
+          const Index row = q * kColumns + i - left_edge;
+          double* const to = totals.products.data() + panel_offset(p) + row * kColumns;
+          ahead.step();
+          with_packets<Arithmetic>(std::min(row + kBlockRows, order_ - left_edge),
+                                   [&](auto n) { add_block<n>(left + i, right, depth, undo, to); });
+        }
+        if (std::is_same_v<Lane, float> && q == p) record_spread(p, totals);
+      }
+    }
+  }
+
+  // Adds the square of what the last tile added to each diagonal value of panel p.
+  void record_spread(Index p, Totals& totals) const {
+    const Range columns = Range{0, order_}.piece(p, kColumns);
+    const double* now = totals.products.data() + panel_offset(p);
+    for (Index j = columns.first; j < columns.end(); ++j, now += kColumns + 1) {
+      const double added = *now - std::exchange(totals.diagonal.data()[j], *now);
+      totals.spread.data()[j] += added * added;
+    }
+  }
+
+  template <Index Packets>
+  EIGENWHITE_BLOCK_FUNCTION static void add_block(const Lane* left, const Lane* right, Index depth,
+                                                  double factor, double* totals) {
+    multiply<Arithmetic, kBlockRows, Packets>(left, 1, kColumns, right, depth)
+        .for_each([&](Index i, Index j, auto sum) {
+          add_scaled<Lane>(totals + i * kColumns + j * kW, sum, pset1<Packet<double>>(factor));
+        });
+  }
+
+  void reduce(const std::vector<Totals>& totals, const ScatterResult& result) const {
+    using Flat = Eigen::Map<Eigen::ArrayXd>;
+    const Totals& first = totals[0];
+    for (std::size_t chunk = 1; chunk < totals.size(); ++chunk) {
+      const Index size = panel_offset(panels_);
+      Flat(first.products.data(), size) += Flat(totals[chunk].products.data(), size);
+      Flat(first.sums.data(), order_) += Flat(totals[chunk].sums.data(), order_);
+      Flat(first.spread.data(), order_) += Flat(totals[chunk].spread.data(), order_);
+    }
+    if (result.sums) std::copy_n(first.sums.data(), order_, result.sums);
+    if (result.spread) Flat(result.spread, order_) = Flat(first.spread.data(), order_).sqrt();
+    double* const matrix = result.matrix;
+    parallel_for(panels_, workers_for(2.0 * order_ * order_), [&](Index p, int) {
+      const Range columns = Range{0, order_}.piece(p, kColumns);
+      const double* from = first.products.data() + panel_offset(p);
+      for (Index top = columns.first; top < order_; top += kBlockRows) {
+        for (Index j = 0; j < columns.size; ++j) {
+          const Index column = columns.first + j;
+          for (Index i = std::max(top, column); i < std::min(top + kBlockRows, order_); ++i) {
+            matrix[i * order_ + column] = matrix[column * order_ + i] =
+                from[(i - columns.first) * kColumns + j] -
+                Arithmetic::kRightBias * first.sums.data()[i];
+          }
+        }
+      }
+    });
+  }
+
+  const Loader<Real> loader_;
+  const double* const weights_;
+  const bool transposed_;
+  const Index depth_, order_, panels_, height_, tiles_;
+  std::atomic<bool> underflowed_{false};
+};
+
+bool symmetric_product(const Operand& operand, const double* weights, bool transposed,
+                       Products products, const ScatterResult& result) {
+  if (products == Products::exact) {
+    return SymmetricProduct<Exact>(operand, nullptr, transposed).run(result);
+  }
+  if (products == Products::float32) {
+    return SymmetricProduct<Floating<float>>(operand, weights, transposed).run(result);
+  }
+  return SymmetricProduct<Floating<double>>(operand, weights, transposed).run(result);
+}
+
+}  // namespace
+
+bool scatter(const Operand& operand, const double* weights, Products products,
+             const ScatterResult& result) {
+  return symmetric_product(operand, weights, false, products, result);
+}
+
+void gram(const Operand& operand, Products products, double* matrix) {
+  symmetric_product(operand, nullptr, true, products, {matrix});
+}
+
+}  // namespace eigenwhite

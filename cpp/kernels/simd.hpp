@@ -1,0 +1,149 @@
+// Eigen's packets for this build's instruction set, and the few operations that Eigen lacks.
+#pragma once
+
+#include <Eigen/Core>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+#include <utility>
+
+#include "runtime/index.hpp"
+
+namespace eigenwhite {
+
+using Eigen::internal::pand;
+using Eigen::internal::ploadu;
+using Eigen::internal::pmadd;
+using Eigen::internal::pmax;
+using Eigen::internal::pmin;
+using Eigen::internal::predux;
+using Eigen::internal::pset1;
+using Eigen::internal::pstoreu;
+
+template <class T>
+using Packet = typename Eigen::internal::packet_traits<T>::type;
+
+template <class T>
+constexpr Index kLanes = Eigen::internal::packet_traits<T>::size;
+
+template <class T, Index N>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(N * sizeof(T))));
+};
+
+// N values of any arithmetic type, for the widths and types that have no Eigen packet.
+template <class T, Index N>
+using Vector = typename VectorOf<T, N>::type;
+
+// Loads and stores with no demands on alignment or type.
+template <class V>
+EIGEN_ALWAYS_INLINE V read(const void* from) {
+  V value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <class V>
+EIGEN_ALWAYS_INLINE void write(void* to, const V& value) {
+  std::memcpy(to, &value, sizeof value);
+}
+
+template <Index N>
+using Constant = std::integral_constant<Index, N>;
+
+template <class Body, Index... I>
+EIGEN_ALWAYS_INLINE void unrolled(Body&& body, std::integer_sequence<Index, I...>) {
+  (body(Constant<I>{}), ...);
+}
+
+// body(0), ..., body(N - 1) with constant arguments, so that arrays of packets stay in registers.
+template <Index N, class Body>
+EIGEN_ALWAYS_INLINE void unrolled(Body&& body) {
+  unrolled(body, std::make_integer_sequence<Index, N>{});
+}
+
+// N values of an 8- or 16-bit type as int32. GCC makes slow code of the portable form on AVX.
+template <class Source, Index N>
+EIGEN_ALWAYS_INLINE Vector<std::int32_t, N> read_small_integers(const char* from) {
+  using Wide = Vector<std::int32_t, N>;
+#ifdef EIGEN_VECTORIZE_AVX2
+  const auto& bytes = *reinterpret_cast<const char (*)[N * sizeof(Source)]>(from);
+  Wide wide;
+  if constexpr (std::is_same_v<Source, std::uint8_t>) {
+    asm("vpmovzxbd %1, %0" : "=v"(wide) : "m"(bytes));
+  } else if constexpr (std::is_same_v<Source, std::int8_t>) {
+    asm("vpmovsxbd %1, %0" : "=v"(wide) : "m"(bytes));
+  } else if constexpr (std::is_same_v<Source, std::uint16_t>) {
+    asm("vpmovzxwd %1, %0" : "=v"(wide) : "m"(bytes));
+  } else {
+    asm("vpmovsxwd %1, %0" : "=v"(wide) : "m"(bytes));
+  }
+  return wide;
+#else
+  return __builtin_convertvector(read<Vector<Source, N>>(from), Wide);
+#endif
+}
+
+template <Index N>
+EIGEN_ALWAYS_INLINE Vector<float, N> read_halves(const char* from) {
+  Vector<float, N> wide{};
+#ifdef EIGEN_VECTORIZE_AVX2
+  asm("vcvtph2ps %1, %0" : "=v"(wide) : "m"(*reinterpret_cast<const char (*)[2 * N]>(from)));
+#else
+  for (Index i = 0; i < N; ++i) {
+    const auto bits = read<std::uint16_t>(from + 2 * i);
+    wide[i] = static_cast<float>(Eigen::numext::bit_cast<Eigen::half>(bits));
+  }
+#endif
+  return wide;
+}
+
+// One packet of T from as many values of another type.
+template <class T, class V>
+EIGEN_ALWAYS_INLINE Packet<T> convert(V values) {
+#ifdef EIGEN_VECTORIZE_AVX2
+  // GCC widens each half separately.
+  if constexpr (std::is_same_v<T, double> && std::is_same_v<V, Vector<float, kLanes<T>>>) {
+    Packet<T> wide;
+    asm("vcvtps2pd %1, %0" : "=v"(wide) : "v"(values));
+    return wide;
+  }
+  if constexpr (std::is_same_v<T, double> && std::is_same_v<V, Vector<std::int32_t, kLanes<T>>>) {
+    Packet<T> wide;
+    asm("vcvtdq2pd %1, %0" : "=v"(wide) : "v"(values));
+    return wide;
+  }
+#endif
+  return __builtin_convertvector(values, Vector<T, kLanes<T>>);
+}
+
+template <class T, class Source>
+EIGEN_ALWAYS_INLINE Packet<T> read_as(const char* from) {
+  if constexpr (std::is_same_v<Source, Eigen::half>) {
+    return convert<T>(read_halves<kLanes<T>>(from));
+  } else if constexpr (sizeof(Source) <= 2) {
+    return convert<T>(read_small_integers<Source, kLanes<T>>(from));
+  } else {
+    return convert<T>(read<Vector<Source, kLanes<T>>>(from));
+  }
+}
+
+// totals[i] += factor * values[i], in float64, for a register of float, double or int32.
+template <class Lane, class V>
+EIGEN_ALWAYS_INLINE void add_scaled(double* totals, V values, Packet<double> factor) {
+  constexpr Index n = kLanes<double>;
+  unrolled<sizeof(double) / sizeof(Lane)>([&](auto part) {
+    const char* const lanes = reinterpret_cast<const char*>(&values) + part * n * sizeof(Lane);
+    double* const to = totals + part * n;
+    pstoreu(to, pmadd(read_as<double, Lane>(lanes), factor, ploadu<Packet<double>>(to)));
+  });
+}
+
+// All bits set in the first `count` lanes, and none in the others.
+template <class T>
+EIGEN_ALWAYS_INLINE Packet<T> first_lanes(Index count) {
+  return Eigen::internal::pcmp_lt(Eigen::internal::plset<Packet<T>>(0),
+                                  pset1<Packet<T>>(static_cast<T>(count)));
+}
+
+}  // namespace eigenwhite

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <new>
+
+#include "runtime/index.hpp"
+
+namespace eigenwhite {
+
+constexpr Index kCacheLine = 64;
+
+// Uninitialised scratch memory that starts on a cache line and only grows.
+template <class T>
+class Buffer {
+ public:
+  // Room for `size` values. Growing discards the old ones.
+  T* reserve(Index size) {
+    if (size > capacity_ || !data_) {
+      data_.reset(static_cast<T*>(::operator new(size * sizeof(T), kAlignment)));
+      capacity_ = size;
+    }
+    return data();
+  }
+
+  T* filled(Index size, T value) {
+    std::fill_n(reserve(size), size, value);
+    return data();
+  }
+
+  T* data() const { return data_.get(); }
+
+ private:
+  static constexpr std::align_val_t kAlignment{kCacheLine};
+  struct Free {
+    void operator()(T* data) const { ::operator delete(data, kAlignment); }
+  };
+  std::unique_ptr<T, Free> data_;
+  Index capacity_ = 0;
+};
+
+}  // namespace eigenwhite

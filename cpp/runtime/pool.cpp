@@ -1,0 +1,197 @@
+#include "runtime/pool.hpp"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstdlib>
+#include <exception>
+#include <mutex>
+#include <system_error>
+#include <thread>
+#include <utility>
+
+namespace eigenwhite {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Long enough to bridge the steps of one kernel, too short to take a core from anyone else.
+constexpr std::chrono::microseconds kSpinTime{100};
+constexpr std::chrono::milliseconds kPollInterval{100};
+constexpr double kCyclesPerWorker = 150e3;
+constexpr int kMaxThreads = 1024;
+
+struct Cancelled {};
+
+struct Job {
+  Index tasks;
+  int workers;
+  const std::function<void(Index, int)>& body;
+  std::atomic<Index> next{0};
+  std::atomic<int> helping{0};
+  int joined = 1;
+  std::atomic<bool> failed{false};
+  std::exception_ptr error{};
+
+  template <class Step>
+  void guarded(Step step) {
+    try {
+      step();
+    } catch (...) {
+      if (!failed.exchange(true)) error = std::current_exception();
+    }
+  }
+
+  void drain(int worker);
+};
+
+std::atomic<int> requested_threads{0};
+thread_local Job* current_job = nullptr;
+thread_local void (*current_poll)() = nullptr;
+thread_local Clock::time_point last_poll;
+
+void Job::drain(int worker) {
+  Job* const outer = std::exchange(current_job, this);
+  guarded([&] {
+    for (Index task; (task = next++) < tasks;) {
+      checkpoint();
+      body(task, worker);
+    }
+  });
+  current_job = outer;
+}
+
+template <class Condition>
+void spin_until(Condition met) {
+  const auto deadline = Clock::now() + kSpinTime;
+  while (!met() && Clock::now() < deadline) std::this_thread::yield();
+}
+
+class Pool {
+ public:
+  bool try_run(Job& job) {
+    if (busy_.exchange(true)) return false;
+    grow(job.workers - 1);
+    {
+      std::lock_guard lock(mutex_);
+      job_ = &job;
+      ++generation_;
+    }
+    for (int helper = 1; helper < job.workers; ++helper) posted_.notify_one();
+    job.drain(0);
+    await_helpers(job);
+    busy_ = false;
+    return true;
+  }
+
+ private:
+  void grow(int helpers) {
+    try {
+      for (; threads_ < helpers; ++threads_) std::thread([this] { serve(); }).detach();
+    } catch (const std::system_error&) {
+      // At the process's thread limit the job runs on the threads that exist.
+    }
+  }
+
+  void await_helpers(Job& job) {
+    const auto done = [&] { return job.helping == 0; };
+    spin_until(done);
+    std::unique_lock lock(mutex_);
+    job_ = nullptr;
+    while (!finished_.wait_for(lock, kPollInterval, done)) {
+      lock.unlock();
+      job.guarded(checkpoint);
+      lock.lock();
+    }
+  }
+
+  [[noreturn]] void serve() {
+    for (unsigned seen = 0;;) {
+      const auto posted = [&] { return generation_ != seen; };
+      spin_until(posted);
+      std::unique_lock lock(mutex_);
+      posted_.wait(lock, posted);
+      seen = generation_;
+      Job* const job = job_;
+      if (!job || job->joined == job->workers) continue;
+      const int worker = job->joined++;
+      ++job->helping;
+      lock.unlock();
+      job->drain(worker);
+      lock.lock();
+      --job->helping;
+      finished_.notify_one();
+    }
+  }
+
+  std::mutex mutex_;
+  std::condition_variable posted_, finished_;
+  std::atomic<bool> busy_{false};
+  std::atomic<unsigned> generation_{0};
+  Job* job_ = nullptr;
+  int threads_ = 0;
+};
+
+// Pools are never destroyed, since their threads outlive exit handlers. A forked child has none
+// of the parent's threads, and perhaps a locked mutex, so it starts a pool of its own.
+Pool* pool = [] {
+  pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
+  return new Pool;
+}();
+
+const int environment_threads = [] {
+  const char* value = std::getenv("OMP_NUM_THREADS");
+  return value ? static_cast<int>(std::clamp<long>(std::strtol(value, nullptr, 10), 0, kMaxThreads))
+               : 0;
+}();
+
+}  // namespace
+
+int default_num_threads() {
+  if (environment_threads > 0) return environment_threads;
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+#endif
+  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+}
+
+int num_threads() {
+  const int requested = requested_threads;
+  return requested > 0 ? requested : default_num_threads();
+}
+
+void set_num_threads(int count) { requested_threads = std::clamp(count, 0, kMaxThreads); }
+
+int workers_for(double cycles) {
+  const double useful = cycles / kCyclesPerWorker;
+  return useful < 2 ? 1 : static_cast<int>(std::min<double>(useful, num_threads()));
+}
+
+void parallel_for(Index tasks, int workers, const std::function<void(Index, int)>& body) {
+  if (workers <= 1 || tasks <= 1) {
+    for (Index task = 0; task < tasks; ++task) {
+      if (task > 0) checkpoint();
+      body(task, 0);
+    }
+    return;
+  }
+  Job job{tasks, static_cast<int>(std::min<Index>(workers, tasks)), body};
+  if (!pool->try_run(job)) job.drain(0);
+  if (job.error) std::rethrow_exception(job.error);
+}
+
+void checkpoint() {
+  if (current_job && current_job->failed) throw Cancelled{};
+  if (!current_poll || Clock::now() - last_poll < kPollInterval) return;
+  current_poll();
+  last_poll = Clock::now();
+}
+
+InterruptScope::InterruptScope(void (*poll)()) : outer_(std::exchange(current_poll, poll)) {}
+InterruptScope::~InterruptScope() { current_poll = outer_; }
+
+}  // namespace eigenwhite

@@ -1,0 +1,39 @@
+// A thread pool that sleeps when idle and survives fork.
+#pragma once
+
+#include <functional>
+
+#include "runtime/index.hpp"
+
+namespace eigenwhite {
+
+// The count that was set, else OMP_NUM_THREADS, else the CPUs that this process may use.
+int num_threads();
+int default_num_threads();
+// Zero restores the default.
+void set_num_threads(int count);
+
+// How many threads repay their wake-up on a job of about this many CPU cycles.
+int workers_for(double cycles);
+
+// Calls body(task, worker) for each task in [0, tasks), with worker in [0, workers). Which worker
+// gets a task varies, so results must depend on the task alone. The caller takes part, and does
+// everything itself while another caller has the pool. The first exception is rethrown.
+void parallel_for(Index tasks, int workers, const std::function<void(Index, int)>& body);
+
+// Lets a long task be interrupted: throws if its job was cancelled or the poll below throws.
+void checkpoint();
+
+// While one lives, its thread calls `poll` from checkpoints, about ten times a second.
+class InterruptScope {
+ public:
+  explicit InterruptScope(void (*poll)());
+  ~InterruptScope();
+  InterruptScope(const InterruptScope&) = delete;
+  InterruptScope& operator=(const InterruptScope&) = delete;
+
+ private:
+  void (*outer_)();
+};
+
+}  // namespace eigenwhite

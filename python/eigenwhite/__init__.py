@@ -1,0 +1,33 @@
+"""Fast, accurate whitening and Karhunen-Loève transforms for NumPy."""
+
+import importlib
+from types import ModuleType
+
+from . import kernels
+from .errors import AmplificationWarning, NotFittedError, TooLargeError
+from .runtime import __version__, build_info, get_num_threads, set_num_threads
+from .storage import load
+from .tables.moments import Moments
+from .tables.pca import PCA
+from .tables.whitener import Whitener
+
+__all__ = [
+    "PCA",
+    "AmplificationWarning",
+    "Moments",
+    "NotFittedError",
+    "TooLargeError",
+    "Whitener",
+    "__version__",
+    "build_info",
+    "get_num_threads",
+    "kernels",
+    "load",
+    "set_num_threads",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "reference":
+        return importlib.import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""samples → moments → spectrum → gains → affine map: the steps that every estimator shares."""

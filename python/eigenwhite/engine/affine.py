@@ -1,0 +1,103 @@
+"""Step four: affine maps, applied by the projection kernel."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import _native
+from .._types import FLOAT32, FLOAT64, Array, Floats
+from .operand import NO_CLIP, Operand, materialize, product
+
+# Larger weights are packed a block at a time by each call, which keeps memory flat.
+_KEPT_BYTES = 1 << 26
+_MIDDLE_VALUES = 1 << 21
+
+
+class Linear:
+    """A matrix with scaled columns, kept in the kernel's order between calls while it is small."""
+
+    def __init__(self, matrix: Floats, scale: Floats | None = None) -> None:
+        self.operand = Operand(matrix, 1, None, None, scale)
+        self.inputs, self.outputs = matrix.shape
+        self._packed: dict[bool, Array | None] = {}
+
+    def packed(self, wide: bool) -> Array | None:
+        if wide not in self._packed:
+            size = self.inputs * self.outputs * (8 if wide else 4)
+            self._packed[wide] = _native.pack(self.operand, wide) if size <= _KEPT_BYTES else None
+        return self._packed[wide]
+
+
+class Affine(NamedTuple):
+    """x ↦ ((x − shift)·scale) @ first @ last + (x − shift)·diagonal + bias, then clip and normalise.
+
+    `first` is there only for a map of low rank, which never forms its square matrix.
+    """
+
+    last: Linear
+    first: Linear | None = None
+    shift: Floats | None = None
+    shift_low: Floats | None = None
+    scale: Floats | None = None
+    diagonal: Floats | None = None
+    bias: Floats | None = None
+    wide: bool = False  # whether float32 arithmetic would be too coarse
+    clip: float = NO_CLIP
+    normalize: bool = False
+
+    @property
+    def block_rows(self) -> int | None:
+        """The most rows to pass at once, which bounds the values between the two matrices."""
+        return self.first and max(256, _MIDDLE_VALUES // max(1, self.first.outputs))
+
+    def prepare(self, dtype: np.dtype[np.floating]) -> None:
+        """Pack the weights now, for results of this dtype."""
+        for linear in (self.first, self.last):
+            if linear is not None:
+                linear.packed(self.wide or dtype != FLOAT32)
+
+    def apply(self, array: Array, split: int, out: Array) -> bool:
+        """Map the samples into `out`, and say whether all came out finite.
+
+        Both arrays count samples with their first `split` axes, and they must not overlap.
+        """
+        wide = self.wide or out.itemsize == 8 or (array.itemsize > 2 and array.dtype != FLOAT32)
+        # Float32 arithmetic can overflow on the way to a result that fits.
+        return self._apply(array, split, out, wide) or (
+            not wide and self._apply(array, split, out, True)
+        )
+
+    def _apply(self, array: Array, split: int, out: Array, wide: bool) -> bool:
+        last, first, shift, shift_low, scale, diagonal, bias, _, clip, normalize = self
+        left = Operand(array, split, shift, shift_low, scale)
+        addend = None if diagonal is None else Operand(array, split, shift, shift_low, diagonal)
+        if first is not None:
+            middle = np.empty((left.rows, first.outputs), FLOAT64 if wide else FLOAT32)
+            packed = first.packed(wide)
+            _native.project(
+                left, first.operand, packed, None, None, middle, 1, wide, NO_CLIP, False
+            )
+            left = Operand(middle)
+        packed = last.packed(wide)
+        return _native.project(
+            left, last.operand, packed, addend, bias, out, split, wide, clip, normalize
+        )
+
+    def matrix(self) -> Floats:
+        """The linear part as one matrix, outputs by inputs."""
+        if self.first is None:
+            matrix = materialize(self.last.operand)
+        else:
+            matrix = product(self.first.operand, self.last.operand)
+        if self.scale is not None:
+            matrix *= self.scale[:, None]
+        if self.diagonal is not None:
+            matrix[np.diag_indices_from(matrix)] += self.diagonal
+        return matrix.T
+
+
+def diagonal_map(diagonal: Floats) -> Affine:
+    features = len(diagonal)
+    return Affine(
+        Linear(np.empty((0, features))), Linear(np.empty((features, 0))), diagonal=diagonal
+    )

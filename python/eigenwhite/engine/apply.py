@@ -1,0 +1,108 @@
+"""Runs an affine map over a table, into a new array or the caller's."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .._types import FLOAT32, FLOAT64, Array, Floats, Shape
+from ..inputs.table import Table
+from ..inputs.values import RESULT
+from . import memory
+from .affine import Affine
+
+_BLOCK_VALUES = 1 << 20
+
+
+def checked_output(out: Any, shape: Shape, dtype: np.dtype[Any]) -> Any:
+    """`out` if it can take a result of this shape and dtype, or a new array for None."""
+    if out is None:
+        size = dtype.itemsize * math.prod(shape)
+        memory.require(size, "The result", "Pass a memory map as out=, or work in batches.")
+        return np.empty(shape, dtype)
+    if not isinstance(getattr(out, "dtype", None), np.dtype) or not hasattr(out, "__setitem__"):
+        raise TypeError(f"out must be an array, not {type(out).__name__}.")
+    if out.shape != shape:
+        raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}.")
+    if out.dtype not in (FLOAT32, FLOAT64):
+        raise TypeError(f"out has dtype {out.dtype}, but must be float32 or float64.")
+    if isinstance(out, np.ndarray):
+        if not out.flags.writeable:
+            raise ValueError("out is read-only. Pass a writeable array.")
+        if out.size and any(s == 0 and n > 1 for s, n in zip(out.strides, shape, strict=True)):
+            raise ValueError("out is a broadcast view. Pass an array with its own memory.")
+    return out
+
+
+def _refuse(table: Table, dtype: np.dtype[Any]) -> NoReturn:
+    table.require_finite()
+    raise ValueError(
+        f"The result for {table.name} overflows {dtype}. Check that it is on the scale of the "
+        "training data."
+    )
+
+
+def mapped_blocks(
+    affine: Affine, table: Table, dtype: np.dtype[Any] | None = None
+) -> Iterator[tuple[slice, Array]]:
+    """The map's results a few MB at a time, as (which samples, one row for each)."""
+    outputs, dtype = affine.last.outputs, dtype or RESULT[table.dtype]
+    for _, rows, array in table.blocks(max(64, _BLOCK_VALUES // outputs)):
+        result = np.empty((*array.shape[: table.split], outputs), dtype)
+        if not affine.apply(array, table.split, result):
+            _refuse(table, dtype)
+        yield rows, result.reshape(-1, outputs)
+
+
+def squared_lengths(affine: Affine, table: Table) -> Floats:
+    """The squared length of the map of each sample."""
+    lengths = np.empty(table.rows)
+    for rows, result in mapped_blocks(affine, table, FLOAT64 if affine.wide else None):
+        lengths[rows] = np.einsum("ij,ij->i", result, result, dtype=FLOAT64)
+    return lengths
+
+
+def apply(affine: Affine, table: Table, sample_shape: Shape, out: Any, unbatched: bool) -> Any:
+    """The map of each sample, laid out as the table is, with samples of this shape."""
+    shape = table.shape_with(sample_shape)
+    result = checked_output(out, shape[1:] if unbatched else shape, RESULT[table.dtype])
+    if unbatched and not isinstance(result, np.ndarray):
+        result[...] = apply(affine, table, sample_shape, None, True)
+        return result
+    target = result[np.newaxis] if unbatched else result
+    if out is not None and not _separate(table, target):
+        _apply_through_copies(affine, table, target)
+        return result
+    for key, _, array in table.blocks(affine.block_rows):
+        if not affine.apply(
+            array, table.split, table.samples_first(target[key] if key else target)
+        ):
+            _refuse(table, result.dtype)
+    if affine.last.inputs == 0 and affine.diagonal is None:
+        table.require_finite()  # no value reached the result
+    return result
+
+
+def _separate(table: Table, target: Any) -> bool:
+    """Whether the kernel can write to `target` while it reads the table."""
+    if not isinstance(target, np.ndarray):
+        return False
+    source = table.data if table.in_memory else None
+    return source is None or not np.may_share_memory(source, target)
+
+
+def _apply_through_copies(affine: Affine, table: Table, target: Any) -> None:
+    """For a target on disk, or one that is the input itself."""
+    most: int | None = max(64, _BLOCK_VALUES // max(table.features, affine.last.outputs))
+    if isinstance(target, np.ndarray):
+        table.require_finite()  # before any of the input is overwritten
+        source = table.data
+        if (source.ctypes.data, source.strides) != (target.ctypes.data, target.strides):
+            most = None  # a block's result might land on samples that are still to be read
+    for key, _, array in table.blocks(most):
+        extents = [len(range(n)[part]) for n, part in zip(target.shape, key, strict=False)]
+        block = np.empty((*extents, *target.shape[len(key) :]), target.dtype)
+        if not affine.apply(array, table.split, table.samples_first(block)):
+            _refuse(table, target.dtype)
+        target[key] = block

@@ -1,0 +1,116 @@
+"""The covariance solver: decompose, judge the result, and work harder only if it falls short."""
+
+import numpy as np
+
+from .._types import Floats
+from . import lapack
+from .accuracy import CLEARANCE, FLOAT64_ERROR
+from .operand import product
+from .problem import Problem
+from .rescaled import spectrum_from_scaled
+from .spectrum import Spectrum
+
+_NAME = "covariance"
+
+
+def solve_directly(problem: Problem) -> Spectrum | None:
+    """The plain eigendecomposition, or None if that can't be shown to keep the promise."""
+    covariance = problem.restricted(problem.covariance())
+    sizes, uncertainty = (
+        problem.restricted(problem.sizes),
+        problem.restricted(problem.uncertainty()),
+    )
+    floor = problem.promise.floor**2
+    # The most that any direction's error and floor can be. They settle most cases on their own.
+    most_error, most_floor = float(uncertainty.max()), floor * float(sizes.max()) ** 2
+
+    def surely_clear(values: Floats) -> float:
+        return CLEARANCE * (most_error + FLOAT64_ERROR * float(values[0])) + most_floor
+
+    def wanted(values: Floats) -> int:
+        count = problem.rule.examined(values, problem.total)
+        return count if values[count - 1] > surely_clear(values) else len(values)
+
+    values, vectors = lapack.eigh(covariance, wanted)
+    largest, clear = float(values[0]), surely_clear(values)
+    solver_error = FLOAT64_ERROR * largest
+    rank, errors = len(values), None
+    if values[-1] <= clear:
+        rank = int(np.count_nonzero(values > clear))
+        if len(vectors) > rank:
+            errors, floors = product(vectors**2, np.stack([uncertainty, floor * sizes**2], 1)).T
+            is_clear = values > CLEARANCE * (errors + solver_error) + floors
+            rank = int(np.count_nonzero(is_clear))
+            if not is_clear[:rank].all():
+                return None
+            if rank < len(values) and problem.rule.examined(values, problem.total) > rank:
+                if not _all_null(problem, vectors[rank:] * sizes, values[rank] + solver_error):
+                    return None
+                values[rank:] = 0
+        np.maximum(values, 0, out=values)
+
+    eigenvalues = problem.eigenvalues(values, rank)
+    kept = min(rank, len(vectors), problem.rule.count(eigenvalues))
+    if kept:
+        bound = problem.promise.whiteness(largest, float(values[rank - 1]))
+        # No gain is above 1/√λ, so the first test needs none of them.
+        if most_error + solver_error > bound * values[kept - 1]:
+            if errors is None:
+                errors = product(vectors[:kept] ** 2, uncertainty[:, None])[:, 0]
+            gains = problem.rule.gains(eigenvalues).values[:kept]
+            if ((errors[:kept] + solver_error) * gains**2).max() > bound:
+                return None
+    return problem.spectrum(eigenvalues, problem.embedded(vectors[:kept]), None, _NAME)
+
+
+def _all_null(problem: Problem, directions: Floats, most_variance: float) -> bool:
+    """Whether all of these rows' span, in the scaled space, is under the floor.
+
+    `most_variance` bounds the computed variance of an unscaled unit vector in that span.
+    """
+    sizes = problem.restricted(problem.sizes)
+    floor = problem.promise.floor**2
+    error = CLEARANCE * float((problem.restricted(problem.uncertainty()) / sizes**2).max())
+    if problem.table is None:
+        # Kept float32 products can't resolve the usual floor, and there is no going back.
+        floor = max(floor, 2 * error)
+    if most_variance / float(sizes.min()) ** 2 + error < floor:
+        return True
+    if problem.table is None:
+        return False
+    basis = problem.embedded(lapack.orthonormal_rows(directions) / sizes)
+    measured = problem.measure(basis)
+    return bool(measured.trace() < floor or lapack.eigh(measured, lambda _: 0)[0][0] < floor)
+
+
+def solve_rescaled(problem: Problem) -> Spectrum:
+    """Decompose with the features scaled alike, and go back to the data for faint directions."""
+    sizes = problem.restricted(problem.sizes)
+    scaled = problem.restricted(problem.covariance()) / sizes / sizes[:, None]
+    values, vectors = lapack.eigh(scaled)
+    error = float((problem.restricted(problem.uncertainty()) / sizes**2).max())
+    error += FLOAT64_ERROR * float(values[0])
+    floor = problem.promise.floor**2
+    trusted = int(np.count_nonzero(values > error / problem.promise.loose))
+    if problem.table is None:
+        floor = max(floor, CLEARANCE * error)
+    elif trusted < len(values):
+        # In the scaled space the bound on a unit vector is the eigenvalue itself.
+        most_variance = (values[trusted] + error) * float(sizes.min()) ** 2
+        if _all_null(problem, vectors[trusted:], most_variance):
+            values[trusted:] = 0
+        else:
+            values, vectors = _refine(problem, np.maximum(values, error), vectors, sizes)
+    rank = int(np.count_nonzero(values > floor))
+    return spectrum_from_scaled(problem, values[:rank], vectors[:rank], _NAME)
+
+
+def _refine(
+    problem: Problem, values: Floats, vectors: Floats, sizes: Floats
+) -> tuple[Floats, Floats]:
+    """Whiten the data roughly, where one more pass is accurate in every direction, and undo that."""
+    roots = np.sqrt(values)[:, None]
+    variances, rotation = lapack.eigh(problem.measure(problem.embedded(vectors / roots / sizes)))
+    factor = product(np.sqrt(np.maximum(variances, 0))[:, None] * rotation, roots * vectors)
+    _, deviations, vectors = lapack.svd(factor)
+    return deviations**2, vectors

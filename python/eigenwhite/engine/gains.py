@@ -1,0 +1,157 @@
+"""Step three: how many directions to keep, and the gain for each."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._types import Floats
+from ..inputs import parameters
+from ..storage.records import Record
+from .spectrum import Eigenvalues
+
+# A share of the variance counts as reached within the rounding of the eigenvalues.
+_SHARE_SLACK = 1e-12
+
+
+@dataclass
+class Gains(Record, tag="gains"):
+    values: Floats  # one for each component
+    null: float  # for a null direction that is kept
+    complete: bool  # whether the directions beyond the components are kept too
+    eps: float
+    shrinkage: float
+
+
+@dataclass
+class GainRule(Record, tag="gain_rule"):
+    n_components: int | float | None = None
+    eps: float | str = 0.0
+    eps_floor: bool = False
+    shrinkage: float | str = 0.0
+    rcond: float | None = None
+
+    @classmethod
+    def checked(
+        cls, n_components: Any, eps: Any, eps_mode: Any, shrinkage: Any, rcond: Any
+    ) -> "GainRule":
+        if not isinstance(eps, str):
+            eps = parameters.number("eps", eps)
+        elif eps not in ("auto", "plateau"):
+            _share_of_largest(eps)
+        if not isinstance(shrinkage, str):
+            shrinkage = parameters.number("shrinkage", shrinkage, 0, 1)
+        elif shrinkage != "oas":
+            raise ValueError(f"shrinkage must be from 0 to 1, or 'oas', not {shrinkage!r}.")
+        return cls(
+            parameters.components(n_components),
+            eps,
+            parameters.choice("eps_mode", eps_mode, ("add", "floor")) == "floor",
+            shrinkage,
+            None if rcond is None else parameters.number("rcond", rcond, 0, 1),
+        )
+
+    @property
+    def needs_all_eigenvalues(self) -> bool:
+        return self.eps == "plateau" or self.shrinkage == "oas"
+
+    def examined(self, values: Floats, total: float) -> int:
+        """How many leading directions a solver must get right, given rough eigenvalues."""
+        wanted = self.n_components
+        if isinstance(wanted, int):
+            return min(wanted, len(values))
+        if wanted is None or wanted == 1:
+            return len(values)
+        reached = np.searchsorted(np.cumsum(values), (wanted - _SHARE_SLACK) * total)
+        return min(int(reached) + 1, len(values))
+
+    def count(self, spectrum: Eigenvalues) -> int:
+        """The number of components."""
+        if self.n_components is None:
+            return spectrum.most
+        if isinstance(self.n_components, int):
+            return self.n_components
+        return max(1, min(self.examined(spectrum.values, spectrum.total), spectrum.rank))
+
+    def gains(self, spectrum: Eigenvalues, count: int | None = None) -> Gains:
+        values = spectrum.leading(self.count(spectrum) if count is None else count)
+        largest = float(spectrum.values[0])
+        live = min(len(values), spectrum.rank)
+        if self.rcond is not None:
+            live = int(np.count_nonzero(values[:live] > self.rcond * largest))
+
+        shrinkage = _oas(spectrum) if isinstance(self.shrinkage, str) else self.shrinkage
+        level = shrinkage * spectrum.total / spectrum.features
+        shrunk = (1 - shrinkage) * values[:live] + level if shrinkage else values[:live]
+
+        if not isinstance(self.eps, str):
+            eps = self.eps
+        elif self.eps == "auto":
+            eps = self._smallest_safe_eps(values[:live], shrunk, spectrum.count / 2)
+        elif self.eps == "plateau":
+            eps = plateau(spectrum)
+        else:
+            eps = _share_of_largest(self.eps) * largest
+
+        at_zero = max(level, eps) if self.eps_floor else level + eps
+        null = at_zero**-0.5 if at_zero and self.rcond is None else 0.0
+        gains = 1 / np.sqrt(self._with_eps(shrunk, eps) if eps else shrunk)
+        if live < len(values):
+            gains = np.concatenate([gains, np.full(len(values) - live, null)])
+        return Gains(gains, null, self.n_components is None, eps, shrinkage)
+
+    def _with_eps(self, values: Floats, eps: float) -> Floats:
+        return np.maximum(values, eps) if self.eps_floor else values + eps
+
+    def _smallest_safe_eps(self, values: Floats, shrunk: Floats, limit: float) -> float:
+        """The least eps for which the whitened variances, Σ λ·g², sum to `limit` or less."""
+
+        def safe(eps: float) -> bool:
+            return bool((values / self._with_eps(shrunk, eps)).sum() <= limit)
+
+        if safe(0.0):
+            return 0.0
+        low, high = 1e-17 * float(shrunk[-1]), float(values.sum()) / limit
+        while high > low * (1 + 1e-13):
+            middle = math.sqrt(low) * math.sqrt(high)
+            low, high = (low, middle) if safe(middle) else (middle, high)
+        return high
+
+
+def _share_of_largest(eps: str) -> float:
+    try:
+        share = float(eps.removesuffix("%")) / 100 if eps.endswith("%") else math.nan
+    except ValueError:
+        share = math.nan
+    if not 0 <= share < math.inf:
+        raise ValueError(
+            "eps must be a number, 'auto', 'plateau' or a share of the largest eigenvalue such "
+            f"as '0.1%', not {eps!r}."
+        )
+    return share
+
+
+def _oas(spectrum: Eigenvalues) -> float:
+    """Oracle approximating shrinkage (Chen and others, 2010), without its 2/D terms."""
+    features = spectrum.features
+    if features == 1:
+        return 0.0
+    if spectrum.total == 0:
+        return 1.0
+    purity = float(np.square(spectrum.values / spectrum.total).sum())  # tr(C²)/tr(C)²
+    spread = (spectrum.count + 1) * (purity - 1 / features)
+    return 1.0 if spread <= purity + 1 else (purity + 1) / spread
+
+
+def plateau(spectrum: Eigenvalues) -> float:
+    """The eigenvalue at the knee of the log spectrum: the furthest below its chord.
+
+    The last tenth is left out, since a sample's smallest eigenvalues plunge.
+    """
+    if spectrum.rank == 0:
+        return 0.0
+    values = spectrum.values[: spectrum.rank - spectrum.rank // 10]
+    logs = np.log(values)
+    sag = np.linspace(logs[0], logs[-1], len(logs)) - logs
+    return float(values[np.argmax(sag) if sag.max() > 0 else -1])

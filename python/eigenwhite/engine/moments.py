@@ -1,0 +1,221 @@
+"""Step one: samples to mergeable moments."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from .. import _native
+from .._types import FLOAT32, Floats
+from ..inputs.table import Table
+from ..inputs.values import RESULT
+from ..storage.records import Record
+from . import accuracy, memory
+from .operand import Operand, product
+
+if TYPE_CHECKING:
+    from .._native import Products
+
+# Below this many multiply-adds, float32 products save too little to be worth their rounding.
+_FEWEST_ROUNDED = 4e6
+_FLOAT32_VARIANCE = accuracy.FLOAT32_RANGE[0] ** 2
+
+
+class Weights(NamedTuple):
+    """Each sample's weight, and its share of Σw², which sets the effective sample count."""
+
+    values: Floats
+    squares: Floats
+
+    @classmethod
+    def repeats(cls, counts: Floats) -> "Weights":
+        return cls(counts, counts)
+
+    @classmethod
+    def relative(cls, values: Floats) -> "Weights":
+        return cls(values, values * values)
+
+    @classmethod
+    def decaying(cls, counts: Floats, half_life: float) -> "Weights":
+        """A sample followed by `a` others weighs 2^(−a/half_life), repeats included."""
+        followers = np.cumsum(counts[::-1])[::-1] - counts
+
+        def geometric_sums(rate: float) -> Floats:
+            return np.exp(-rate * followers) * (np.expm1(-rate * counts) / np.expm1(-rate))
+
+        rate = np.log(2) / half_life
+        return cls(geometric_sums(rate), geometric_sums(2 * rate))
+
+    def part(self, rows: slice) -> "Weights":
+        return Weights(self.values[rows], self.squares[rows])
+
+
+@dataclass
+class Scatter(Record, tag="scatter"):
+    """The mean of weighted samples, and Σ w(x − mean)(x − mean)ᵀ or just its diagonal."""
+
+    weight: float  # Σw
+    weight_squares: float  # Σw², where a repeat counts as a sample of its own
+    mean: Floats
+    mean_low: Floats  # what rounding left out of `mean`, so that offsets cost no digits
+    matrix: Floats
+    error: Floats | None  # the diagonal's uncertainty, if it has float32 products in it
+    single: bool  # whether the samples were of a dtype that gives float32
+    roundoff: float | Floats  # the relative error of a stored value
+
+    @property
+    def count(self) -> float:
+        """The effective number of samples."""
+        return self.weight * (self.weight / self.weight_squares)
+
+    @property
+    def diagonal(self) -> Floats:
+        return self.matrix if self.matrix.ndim == 1 else self.matrix.diagonal()
+
+    def divisor(self, ddof: float) -> float:
+        """What turns the scatter into a covariance: N − ddof, in units of weight."""
+        return self.weight - ddof * (self.weight_squares / self.weight)
+
+    def decayed(self, factor: float) -> "Scatter | None":
+        if self.weight_squares * factor * factor == 0:
+            return None
+        return replace(
+            self,
+            weight=self.weight * factor,
+            weight_squares=self.weight_squares * factor * factor,
+            matrix=self.matrix * factor,
+            error=None if self.error is None else self.error * factor,
+        )
+
+
+def merge(first: Scatter | None, second: Scatter | None) -> Scatter | None:
+    """The moments of both sets of samples, where None stands for no samples."""
+    if first is None or second is None:
+        return first or second
+    if first.weight < second.weight:
+        first, second = second, first
+    weight = first.weight + second.weight
+    gap = (second.mean - first.mean) + (second.mean_low - first.mean_low)
+    step = first.mean_low + gap * (second.weight / weight)
+    mean = first.mean + step
+    carried = mean - first.mean
+    mean_low = (first.mean - (mean - carried)) + (step - carried)
+
+    between = gap * np.sqrt(first.weight * (second.weight / weight))
+    if np.abs(between).max() > accuracy.FLOAT64_VARIANCES[1] ** 0.5:
+        raise out_of_range("large")
+    if first.matrix.ndim == second.matrix.ndim == 2:
+        matrix = product(between[:, None], between[None], onto=first.matrix + second.matrix)
+    else:
+        matrix = first.diagonal + second.diagonal + between * between
+    errors = [part.error for part in (first, second) if part.error is not None]
+    return Scatter(
+        weight,
+        first.weight_squares + second.weight_squares,
+        mean,
+        mean_low,
+        matrix,
+        np.hypot.reduce(errors) if errors else None,
+        first.single or second.single,
+        np.maximum(first.roundoff, second.roundoff),
+    )
+
+
+def out_of_range(size: str) -> ValueError:
+    return ValueError(
+        f"The values are too {size} for their variance to be held in float64. "
+        "Rescale them, so that each feature's deviation is between 1e-140 and 1e140."
+    )
+
+
+class NonFiniteError(ValueError):
+    """A kernel met a NaN or an infinity. Whoever knows the data's shape should say where."""
+
+
+def accumulate(
+    samples: Operand,
+    weights: Weights | None,
+    *,
+    diagonal: bool = False,
+    rounded: bool = False,
+    single: bool = False,
+    roundoff: float | Floats = 0.0,
+) -> Scatter | None:
+    """One block's moments. `rounded` allows float32 products, for data that can be read again."""
+    if weights is None:
+        values, weight = None, float(samples.rows)
+        weight_squares = weight
+    else:
+        values, weight = weights.values, float(weights.values.sum())
+        weight_squares = float(weights.squares.sum())
+    if weight_squares == 0:
+        return None
+    products: Products = "float32" if rounded else "float64"
+    if values is None and samples.array.itemsize == 1 and samples.shift is None:
+        products = "exact"
+    recentred = False
+    while True:
+        mean, mean_low, matrix, spread, finite, underflowed, off_centre = _native.moments(
+            samples, values, weight, products, diagonal
+        )
+        if spread is not None and (
+            not finite or (underflowed and matrix.diagonal().min() < weight * _FLOAT32_VARIANCE)
+        ):
+            products = "float64"
+        elif off_centre and finite and not recentred:
+            samples, recentred = samples._replace(shift=mean), True
+        else:
+            break
+    if not finite:
+        raise NonFiniteError(*out_of_range("large").args)
+    if underflowed and spread is None:
+        _require_in_range(samples, (matrix if diagonal else matrix.diagonal()) / weight)
+    error = None if spread is None else spread * accuracy.FLOAT32_PRODUCT_ERROR
+    return Scatter(weight, weight_squares, mean, mean_low, matrix, error, single, roundoff)
+
+
+def _require_in_range(samples: Operand, variances: Floats) -> None:
+    """Tell constant features from ones whose squares underflow, by magnifying them."""
+    faint = variances < accuracy.FLOAT64_VARIANCES[0]
+    if faint.any():
+        scale = faint / accuracy.FLOAT64_VARIANCES[0] ** 0.75
+        magnified = Operand(samples.array, samples.split, scale=scale)
+        squares = _native.moments(magnified, None, samples.rows, "float64", True)[2]
+        if ((squares > 0) & (squares < accuracy.FLOAT64_VARIANCES[1] ** 0.5)).any():
+            raise out_of_range("small")
+
+
+def moments_of(
+    table: Table, weights: Weights | None, *, diagonal: bool = False, rounded: bool = False
+) -> Scatter | None:
+    """A whole table's moments, or None if no sample has weight."""
+    features = table.features
+    if not diagonal:
+        memory.require(
+            8 * 3 * features**2,
+            f"The covariance of {features} features",
+            "Fit on an array of all the samples with fewer n_components, or use PatchWhitener.",
+        )
+    single = RESULT[table.dtype] is FLOAT32
+    rounded = rounded and single and table.rows * features**2 > _FEWEST_ROUNDED
+    total, skipped = None, False
+    # Blocks this tall keep each merge cheaper than the block's own products.
+    for _, rows, array in table.blocks(least=1 if diagonal else features):
+        try:
+            part = accumulate(
+                Operand(array, table.split),
+                weights and weights.part(rows),
+                diagonal=diagonal,
+                rounded=rounded,
+                single=single,
+                roundoff=table.roundoff,
+            )
+        except NonFiniteError as error:
+            table.require_finite()
+            raise ValueError(*error.args) from None
+        if part is None:
+            skipped = True
+        total = merge(total, part)
+    if skipped:
+        table.require_finite()
+    return total

@@ -1,0 +1,69 @@
+"""Samples as the kernels take them, and plain matrix products on those kernels.
+
+The engine multiplies with these and not with NumPy, whose BLAS threads would go on spinning on
+the cores that the next kernel needs.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import _native
+from .._types import FLOAT64, Array, Floats
+
+NO_CLIP = math.inf
+
+
+class Operand(NamedTuple):
+    """The matrix (array − shift − shift_low)·scale, whose rows are the first `split` axes.
+
+    `scale` has one value a feature. The shifts have one too, or several rows of them, which the
+    samples use in rotation.
+    """
+
+    array: Array
+    split: int = 1
+    shift: Floats | None = None
+    shift_low: Floats | None = None
+    scale: Floats | None = None
+
+    @property
+    def rows(self) -> int:
+        return math.prod(self.array.shape[: self.split])
+
+    @property
+    def features(self) -> int:
+        return math.prod(self.array.shape[self.split :])
+
+
+def _operand(matrix: Array | Operand) -> Operand:
+    return matrix if isinstance(matrix, Operand) else Operand(matrix)
+
+
+def product(left: Array | Operand, right: Array | Operand, *, onto: Floats | None = None) -> Floats:
+    """left @ right in float64, added in place to `onto` if that is given."""
+    left, right = _operand(left), _operand(right)
+    out = np.empty((left.rows, right.features)) if onto is None else onto
+    addend = None if onto is None else Operand(onto)
+    _native.project(left, right, None, addend, None, out, 1, True, NO_CLIP, False)
+    return out
+
+
+def materialize(operand: Operand, dtype: np.dtype[np.floating] = FLOAT64) -> Array:
+    """The operand as a new matrix."""
+    rows, features = operand.rows, operand.features
+    out = np.empty((rows, features), dtype)
+    left, right = Operand(np.empty((rows, 0))), Operand(np.empty((0, features)))
+    _native.project(left, right, None, operand, None, out, 1, True, NO_CLIP, False)
+    return out
+
+
+def weighted_outer(rows: Floats, weights: Floats | None = None) -> Floats:
+    """Σ wᵢ rᵢ rᵢᵀ, exactly symmetric, for weights of zero or more."""
+    return _native.scatter(Operand(rows), weights, "float64")
+
+
+def reciprocal(values: Floats) -> Floats:
+    """1/values, with zero for zero."""
+    return np.divide(1, values, out=np.zeros_like(values), where=values != 0)

@@ -1,0 +1,166 @@
+"""The covariance that a solver is to decompose, with all that is known of its errors."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._types import Array, Floats
+from ..inputs.table import Table
+from . import accuracy
+from .gains import GainRule
+from .moments import Scatter, Weights, out_of_range
+from .operand import Operand, product, reciprocal, weighted_outer
+from .spectrum import Eigenvalues, Spectrum, orient
+
+_PROJECTED_VALUES = 1 << 19
+
+
+class Problem:
+    """The second moments of y = (x − centre)·scale.
+
+    `center` is True for the mean, False for zero, or a vector. With `standardize`, scale is 1/σ.
+    `table` is the data itself, if it can be read again.
+    """
+
+    def __init__(
+        self,
+        scatter: Scatter,
+        rule: GainRule,
+        *,
+        ddof: float = 1,
+        center: bool | Floats = True,
+        standardize: bool = False,
+        table: Table | None = None,
+        weights: Weights | None = None,
+    ) -> None:
+        self.scatter, self.rule, self.table, self.weights = scatter, rule, table, weights
+        self.features, self.count = len(scatter.mean), scatter.count
+        self.ddof, self.divisor = ddof, scatter.divisor(ddof)
+        self.promise = accuracy.PROMISES[scatter.single, table is not None]
+
+        self.centre: Floats | None = scatter.mean
+        self.centre_low: Floats | None = scatter.mean_low
+        self._offset = None
+        variances = scatter.diagonal / self.divisor
+        if center is not True:
+            self.centre, self.centre_low = None if center is False else center, None
+            offset = scatter.mean - (0 if center is False else center) + scatter.mean_low
+            if np.abs(offset).max() > math.sqrt(accuracy.FLOAT64_VARIANCES[1]):
+                raise out_of_range("large")
+            self._offset = offset * math.sqrt(scatter.weight / self.divisor)
+            variances += self._offset**2
+        deviations = np.sqrt(variances)
+
+        # The most that rounding the stored values can add to a direction's deviation. In a wide
+        # table it has more directions to choose from than there are samples to average over.
+        rounding = np.hypot(deviations, scatter.mean)
+        rounding *= scatter.roundoff * max(2.0, 1 + math.sqrt(self.features / self.count))
+        margin = deviations - rounding
+        self.varying: Array | None = None  # which features aren't constant, unless all
+        if margin.min() < math.sqrt(accuracy.FLOAT64_VARIANCES[0]):
+            self.varying = (margin > 0) & (variances >= accuracy.FLOAT64_VARIANCES[0])
+            self._require_in_range(~self.varying)
+            deviations, rounding = deviations * self.varying, rounding * self.varying
+            variances = variances * self.varying
+
+        self.scale: Floats | None = None
+        if standardize:
+            self.scale = reciprocal(deviations)
+            deviations = variances = (deviations > 0).astype(float)
+            rounding *= self.scale
+        self.deviations, self.total = deviations, float(variances.sum())
+        # A direction is null if its deviation is under the floor once each feature is divided by
+        # this. A constant feature's is zero.
+        self.sizes = np.maximum(deviations, rounding / self.promise.floor)
+
+    def _require_in_range(self, constant: Array) -> None:
+        """Single rows of minute values have no variance of their own to be refused for."""
+        means = np.abs(self.scatter.mean[constant])
+        minute = (means > 0) & (means < math.sqrt(accuracy.FLOAT64_VARIANCES[0]))
+        if self.scatter.weight == self.scatter.weight_squares and minute.any():
+            raise out_of_range("small")
+
+    def covariance(self) -> Floats:
+        matrix = self.scatter.matrix / self.divisor
+        if self._offset is not None:
+            product(self._offset[:, None], self._offset[None], onto=matrix)
+        if self.scale is not None:
+            matrix *= self.scale
+            matrix *= self.scale[:, None]
+        return matrix
+
+    def uncertainty(self) -> Floats:
+        """e such that the error of wᵀ·covariance·w is about Σ eⱼwⱼ² at most."""
+        error = accuracy.FLOAT64_ERROR * self.deviations**2
+        if self.scatter.error is not None:
+            rounded = self.scatter.error / self.divisor
+            error += rounded if self.scale is None else rounded * self.scale * self.scale
+        return error
+
+    def samples(self, array: Array, factors: Floats | None = None) -> Operand:
+        """A block of the table as y, times `factors`, with constant features as zero."""
+        assert self.table is not None
+        scale = self.scale
+        if scale is None and self.varying is not None:
+            scale = self.varying.astype(float)
+        if factors is not None:
+            scale = factors if scale is None else scale * factors
+        return Operand(array, self.table.split, self.centre, self.centre_low, scale)
+
+    def blocks(self, most: int | None, least: int = 1) -> Iterator[tuple[Array, Floats | None]]:
+        """The table's blocks, each with its samples' weights."""
+        assert self.table is not None
+        for _, rows, array in self.table.blocks(most, least):
+            yield array, self.weights and self.weights.values[rows]
+
+    def measure(self, directions: Floats) -> Floats:
+        """The covariance of the data along these rows, from a pass in float64."""
+        count = len(directions)
+        total = np.zeros((count, count))
+        for array, weights in self.blocks(max(2 * count, _PROJECTED_VALUES // count)):
+            total += weighted_outer(product(self.samples(array), directions.T), weights)
+        return total / self.divisor
+
+    def inverse_sizes(self) -> Floats:
+        return reciprocal(self.sizes)
+
+    def eigenvalues(self, values: Floats, rank: int) -> Eigenvalues:
+        return Eigenvalues(values, rank, self.total, self.features, self.count)
+
+    def spectrum(
+        self, eigenvalues: Eigenvalues, axes: Floats | None, duals: Floats | None, solver: str
+    ) -> Spectrum:
+        """The result, given at least the non-null axes that the rule keeps."""
+        if axes is not None:
+            kept = min(self.rule.count(eigenvalues), eigenvalues.rank)
+            # A view of a few rows would keep all the others alive.
+            whole = axes.base if isinstance(axes.base, np.ndarray) else axes
+            axes = axes[:kept].copy() if kept * self.features < 0.9 * whole.size else axes[:kept]
+            duals = None if duals is None else duals[:kept].copy()
+            orient(axes, duals)
+        return Spectrum(
+            eigenvalues,
+            axes,
+            duals,
+            self.centre,
+            self.centre_low,
+            self.scale,
+            self.deviations,
+            self.ddof,
+            solver,
+        )
+
+    def embedded(self, rows: Floats) -> Floats:
+        """Rows over the varying features, with zeros for the constant ones."""
+        if self.varying is None:
+            return rows
+        full = np.zeros((len(rows), self.features))
+        full[:, self.varying] = rows
+        return full
+
+    def restricted(self, values: Floats) -> Floats:
+        """A vector or square matrix without the constant features."""
+        if self.varying is None:
+            return values
+        return values[np.ix_(*[self.varying] * values.ndim)]

@@ -1,0 +1,129 @@
+"""scikit-learn's estimator protocol, without importing scikit-learn."""
+
+import functools
+import inspect
+import sys
+from typing import Any, Generic, Self, TypeVar
+
+import numpy as np
+
+from ._types import Array, Data
+from .errors import not_fitted
+from .inputs import frames, parameters
+from .storage import Savable
+
+State = TypeVar("State")
+
+
+@functools.cache
+def _defaults(kind: type) -> dict[str, Any]:
+    return {name: entry.default for name, entry in inspect.signature(kind).parameters.items()}
+
+
+class Estimator(Savable, Generic[State]):
+    """`__init__` only stores its arguments. All that a fit learns is one object, `_state`.
+
+    A fit replaces that object as its last step, so one that fails changes nothing.
+    """
+
+    _state: State | None = None
+
+    @property
+    def _fitted(self) -> State:
+        if self._state is None:
+            raise not_fitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._state
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments. `deep` adds nested estimators' as `name__argument`."""
+        params = {name: getattr(self, name) for name in _defaults(type(self))}
+        for name, value in list(params.items()):
+            if deep and hasattr(value, "get_params") and not isinstance(value, type):
+                params.update({f"{name}__{key}": item for key, item in value.get_params().items()})
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Change constructor arguments. They take effect at the next fit."""
+        known = _defaults(type(self))
+        for key in params:
+            if key.partition("__")[0] not in known:
+                raise ValueError(
+                    f"Invalid parameter {key!r} for {type(self).__name__}. "
+                    f"Choose from {', '.join(known)}."
+                )
+        for key in sorted(params, key=lambda key: "__" in key):
+            name, _, nested = key.partition("__")
+            if nested:
+                getattr(self, name).set_params(**{nested: params[key]})
+            else:
+                setattr(self, name, params[key])
+        return self
+
+    def __repr__(self) -> str:
+        shown = {name: repr(value) for name, value in self.get_params(deep=False).items()}
+        defaults = _defaults(type(self))
+        changed = (f"{name}={text}" for name, text in shown.items() if text != repr(defaults[name]))
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._state is not None
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import Tags, TargetTags
+
+        return Tags(estimator_type=None, target_tags=TargetTags(required=False))
+
+    def _saved_fields(self) -> dict[str, Any]:
+        params = self.get_params(deep=False)
+        if "random_state" in params and not parameters.is_integer(params["random_state"]):
+            params["random_state"] = None  # a generator; whatever it drew is in the state
+        output = getattr(self, "_sklearn_output_config", None)
+        return {"params": params, "state": self._fitted, "output": output}
+
+    @classmethod
+    def _from_fields(cls, fields: dict[str, Any]) -> Self:
+        estimator = cls(**fields["params"])
+        estimator._state = fields["state"]
+        if fields["output"] is not None:
+            vars(estimator)["_sklearn_output_config"] = fields["output"]
+        return estimator
+
+
+class Transformer(Estimator[State]):
+    """An estimator with `transform`, whose output can be a DataFrame."""
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import TransformerTags
+
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags = TransformerTags(preserves_dtype=["float64", "float32"])
+        tags.input_tags.three_d_array = True
+        return tags
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Make `transform` return a `"pandas"` or `"polars"` DataFrame, or the `"default"`."""
+        if transform is not None:
+            container = parameters.choice("transform", transform, ("default", "pandas", "polars"))
+            # scikit-learn's clone() carries over the attribute of this name.
+            self._sklearn_output_config = {"transform": container}
+        return self
+
+    def get_feature_names_out(self, input_features: Data = None) -> Array:
+        raise NotImplementedError
+
+    def _numbered_names(self, count: int) -> Array:
+        prefix = type(self).__name__.lower()
+        return np.array([f"{prefix}{i}" for i in range(count)], dtype=object)
+
+    def _in_container(self, result: Array, original: Data) -> Any:
+        """`result` as `set_output`, or else scikit-learn's global setting, asks for it."""
+        config = self.__dict__.get("_sklearn_output_config")
+        if config:
+            container = config["transform"]
+        elif sklearn := sys.modules.get("sklearn"):
+            container = sklearn.get_config()["transform_output"]
+        else:
+            return result
+        if container == "default":
+            return result
+        return frames.to_frame(container, result, self.get_feature_names_out(), original)

@@ -1,0 +1,1 @@
+"""What users pass in: checked, and presented to the engine without a copy."""

@@ -1,0 +1,92 @@
+"""Checks on arguments. Each returns the value as a plain Python object."""
+
+import math
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+_INTEGERS = (int, np.integer)
+_NUMBERS = (int, float, np.integer, np.floating)
+
+
+def is_integer(value: Any) -> bool:
+    return isinstance(value, _INTEGERS) and not isinstance(value, bool)
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, _NUMBERS) and not isinstance(value, bool)
+
+
+def _span(low: float, high: float) -> str:
+    return f"at least {low}" if high == math.inf else f"from {low} to {high}"
+
+
+def integer(name: str, value: Any, low: float = 0, high: float = math.inf) -> int:
+    if type(value) is not int and not is_integer(value):
+        raise TypeError(f"{name} must be an integer, not {value!r}.")
+    if not low <= value <= high:
+        raise ValueError(f"{name} must be {_span(low, high)}, not {value}.")
+    return int(value)
+
+
+def number(name: str, value: Any, low: float = 0, high: float = math.inf) -> float:
+    if type(value) is not float and not is_number(value):
+        raise TypeError(f"{name} must be a number, not {value!r}.")
+    if not (low <= value <= high and math.isfinite(value)):
+        raise ValueError(f"{name} must be finite and {_span(low, high)}, not {value}.")
+    return float(value)
+
+
+def positive(name: str, value: Any) -> float:
+    if is_number(value) and not value > 0:
+        raise ValueError(f"{name} must be above 0, not {value}.")
+    return number(name, value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, (bool, np.bool_)):
+        raise TypeError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def choice(name: str, value: Any, options: Collection[str]) -> str:
+    if not (isinstance(value, str) and value in options):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
+    return str(value)
+
+
+def components(value: Any) -> int | float | None:
+    """`n_components`: a count, a share of the variance, or None."""
+    if value is None:
+        return None
+    if is_integer(value) and value >= 1:
+        return int(value)
+    if is_number(value) and not is_integer(value) and 0 < value <= 1:
+        return float(value)
+    raise (ValueError if is_number(value) else TypeError)(
+        "n_components must be an integer of at least 1, a share of the variance in (0, 1], "
+        f"or None, not {value!r}."
+    )
+
+
+def seed(random_state: Any) -> int:
+    """An integer seed: the one given, or one drawn from a generator, or a fresh one for None."""
+    if is_integer(random_state):
+        return integer("random_state", random_state)
+    if random_state is None:
+        random_state = np.random.default_rng()
+    if not isinstance(random_state, (np.random.Generator, np.random.RandomState)):
+        raise TypeError(
+            f"random_state must be an integer, a NumPy generator or None, not {random_state!r}."
+        )
+    return int.from_bytes(random_state.bytes(7), "little")
+
+
+def axis(value: Any, name: str = "axis") -> int | None:
+    return None if value is None else integer(name, value, -64, 63)
+
+
+def whole(count: float) -> float:
+    """A count as an int if it is a whole number."""
+    return int(count) if float(count).is_integer() else count

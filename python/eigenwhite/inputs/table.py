@@ -1,0 +1,178 @@
+"""Any array-like as samples by features, read a block at a time where it isn't in memory."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._types import Array, Data, Floats, Shape
+from . import frames
+from .values import ROUNDOFF, Locator, as_array, at_index, readable, readable_dtype, require_finite
+
+_BLOCK_BYTES = 1 << 24
+
+
+class Block(NamedTuple):
+    key: tuple[slice, ...]  # its place in the data
+    rows: slice  # its place among the samples
+    array: Array  # the sample axes first
+
+
+def is_stream(data: Data) -> bool:
+    """Whether `data` yields batches of samples, as a generator or a data loader does."""
+    if type(data) is np.ndarray or isinstance(data, (Sequence, Mapping, Set)):
+        return False
+    return (
+        isinstance(data, Iterable) and not hasattr(data, "shape") and not hasattr(data, "__array__")
+    )
+
+
+class Table:
+    """Samples that can be read more than once.
+
+    `arrange` says which axes are which. Until then only the description of the data is set.
+    """
+
+    labels: tuple[str, ...] | None = None  # a DataFrame's columns, as text
+    named = False  # whether those were all strings
+    axis: int | None = None  # the features' axis, or None for all but the first
+    split = 1  # how many axes count samples
+    rows: int
+    features: int
+    sample_shape: Shape
+    roundoff: float | Floats
+
+    def __init__(self, data: Data, name: str = "X") -> None:
+        self.name = name
+        if type(data) is not np.ndarray:
+            data = self._unwrap(data)
+        self.data = data
+        self.shape: Shape = data.shape
+        if self.labels is None:
+            self.dtype = data.dtype if data.dtype in ROUNDOFF else readable_dtype(data.dtype, name)
+            self.roundoff = ROUNDOFF[self.dtype]
+        self.in_memory = type(data) is np.ndarray and data.dtype in ROUNDOFF
+
+    def _unwrap(self, data: Data) -> Any:
+        if library := frames.library_of(data):
+            frame = frames.Frame(data, library, self.name)
+            self.labels, self.named = frame.labels, frame.named
+            self.dtype, self.roundoff = frame.dtype, frame.roundoff
+            whole = frame.as_array()
+            return frame if whole is None else whole
+        on_disk = (
+            isinstance(getattr(data, "dtype", None), np.dtype)
+            and hasattr(data, "__getitem__")
+            and len(getattr(data, "shape", ())) >= 2
+            and not isinstance(data, np.ndarray)
+            and not hasattr(data, "nnz")
+        )
+        return data if on_disk else as_array(data, self.name)
+
+    def arrange(self, axis: int | None) -> "Table":
+        """Take `axis` as the features, or for None every axis but the first."""
+        shape = self.shape
+        if len(shape) < 2:
+            raise ValueError(
+                f"{self.name} has shape {shape}, but needs an axis of samples and one of features. "
+                "Reshape your data: reshape(-1, 1) for one feature, reshape(1, -1) for one sample."
+            )
+        if axis is None:
+            self.rows, self.sample_shape = shape[0], shape[1:]
+            self.features = math.prod(self.sample_shape)
+        else:
+            if not -len(shape) <= axis < len(shape):
+                raise ValueError(f"axis={axis} is out of range for {self.name} of shape {shape}.")
+            self.axis, self.split = axis % len(shape), len(shape) - 1
+            self.features, self.sample_shape = shape[axis], (shape[axis],)
+            self.rows = math.prod(self.batch_shape)
+            if self.axis == 0:
+                self.labels, self.named, self.roundoff = None, False, float(np.max(self.roundoff))
+        if self.features == 0:
+            raise ValueError(
+                f"{self.name} has 0 feature(s) (shape={shape}) while a minimum of 1 is required."
+            )
+        return self
+
+    def add_batch_axis(self) -> None:
+        """Take the whole of the data as one sample."""
+        self.data = self._read((slice(None),))[np.newaxis]
+        self.shape, self.in_memory = self.data.shape, True
+        self.labels, self.named = None, False
+
+    @property
+    def batch_shape(self) -> Shape:
+        """The lengths of the axes that count samples."""
+        if self.axis is None:
+            return self.shape[:1]
+        return self.shape[: self.axis] + self.shape[self.axis + 1 :]
+
+    def shape_with(self, sample_shape: Shape) -> Shape:
+        """The data's shape with each sample replaced by one of this shape."""
+        if self.axis is None:
+            return (self.rows, *sample_shape)
+        return (*self.shape[: self.axis], *sample_shape, *self.shape[self.axis + 1 :])
+
+    def samples_first(self, array: Array) -> Array:
+        """A view of an array that is laid out as the data is, with the features last."""
+        return array if self.axis is None else np.moveaxis(array, self.axis, -1)
+
+    def _read(self, key: tuple[slice, ...]) -> Array:
+        return readable(as_array(self.data[key], self.name), self.name, self._locator(key))
+
+    def _locator(self, key: tuple[slice, ...]) -> Locator:
+        def locate(index: Shape) -> str:
+            moved = list(index)
+            for axis, part in enumerate(key):
+                moved[axis] += part.start or 0
+            label = f" ({self.labels[moved[1]]!r})" if self.labels else ""
+            return at_index(tuple(moved)) + label
+
+        return locate
+
+    def blocks(self, most: int | None = None, least: int = 1) -> Iterable[Block]:
+        """The samples in order, in blocks of about `most` rows or fewer.
+
+        Data that must be read or converted comes a few MB at a time, or `least` rows if more.
+        """
+        if not self.in_memory:
+            natural = max(least, _BLOCK_BYTES // (self.features * self.dtype.itemsize))
+            most = natural if most is None else min(most, natural)
+        elif most is None or most >= self.rows:
+            return (Block((), slice(0, self.rows), self.samples_first(self.data)),)
+        return self._slices(most)
+
+    def _slices(self, most: int) -> Iterator[Block]:
+        if self.rows == 0:
+            return
+        for key, rows in self._keys(most):
+            yield Block(key, rows, self.samples_first(self._read(key)))
+
+    def _keys(self, most: int) -> Iterator[tuple[tuple[slice, ...], slice]]:
+        """Cut the first sample axis whose steps are small enough, and step through those before."""
+        batch = self.batch_shape
+        depth = next(d for d in range(len(batch)) if math.prod(batch[d + 1 :]) <= most)
+        inner, done = math.prod(batch[depth + 1 :]), 0
+        for outer in np.ndindex(batch[:depth]):
+            for start in range(0, batch[depth], most // inner):
+                stop = min(start + most // inner, batch[depth])
+                key = [*(slice(i, i + 1) for i in outer), slice(start, stop)]
+                if self.axis is not None and self.axis <= depth:
+                    key.insert(self.axis, slice(None))
+                yield tuple(key), slice(done, done + (stop - start) * inner)
+                done += (stop - start) * inner
+
+    def whole(self) -> Array:
+        """All the samples at once, sample axes first."""
+        return self.samples_first(self.data if self.in_memory else self._read((slice(None),)))
+
+    def scan(self) -> Iterator[tuple[tuple[slice, ...], Array]]:
+        """Small parts of the data as it is stored, for checks that stop at their first finding."""
+        if self.rows:
+            for key, _ in self._keys(max(1, (1 << 16) // self.features)):
+                yield key, self._read(key)
+
+    def require_finite(self) -> None:
+        for key, part in self.scan():
+            require_finite(part, self.name, self._locator(key))

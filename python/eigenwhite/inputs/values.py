@@ -1,0 +1,164 @@
+"""Arrays of real numbers: what counts as one, and where one goes wrong."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._types import FLOAT32, FLOAT64, Array, Data, Floats, Shape
+
+Locator = Callable[[Shape], str]
+
+# The dtypes that the kernels read, with the relative error of a stored value.
+ROUNDOFF: dict[np.dtype[Any], float] = {
+    **{np.dtype(code): 0.0 for code in "?bBhHiIlLqQ"},
+    np.dtype(np.float16): 2.0**-11,
+    FLOAT32: 2.0**-24,
+    FLOAT64: 2.0**-53,
+}
+# The dtype of the results for each.
+RESULT = {
+    dtype: FLOAT32 if dtype.itemsize <= 2 or dtype == FLOAT32 else FLOAT64 for dtype in ROUNDOFF
+}
+
+_SCAN_VALUES = 1 << 16
+
+
+def at_index(index: Shape) -> str:
+    if len(index) == 2:
+        return f"row {index[0]}, column {index[1]}"
+    return f"index {index[0] if len(index) == 1 else index}"
+
+
+def _first(flags: Array) -> Shape:
+    return tuple(int(i) for i in np.unravel_index(np.argmax(flags), flags.shape))
+
+
+def as_array(data: Data, name: str) -> Array:
+    """`data` as a NumPy array of any dtype, sharing its memory where it has any."""
+    if type(data) is np.ndarray:
+        return data
+    if data is None:
+        raise TypeError(f"{name} is None. Pass an array of numbers.")
+    if hasattr(data, "toarray") and hasattr(data, "nnz"):
+        raise TypeError(f"{name} is a sparse matrix, which isn't supported here. Use toarray().")
+    if hasattr(data, "detach") and hasattr(data, "device"):
+        if data.device.type != "cpu":
+            raise TypeError(f"{name} is a tensor on {data.device}. Move it with .cpu().")
+        data = data.detach()
+        if str(data.dtype) == "torch.bfloat16":  # which NumPy lacks
+            data = data.float()
+    masked = sys.modules.get("numpy.ma")
+    if masked and isinstance(data, (list, tuple)) and any(map(masked.is_masked, data)):
+        data = masked.stack(data)
+    if masked and masked.is_masked(data):
+        raise ValueError(
+            f"{name} has a masked value at {at_index(_first(masked.getmaskarray(data)))}. "
+            "Fill the masked values, or drop their samples."
+        )
+    try:
+        return np.asarray(data)
+    except ValueError as error:
+        raise ValueError(
+            f"{name} is not rectangular: give every sample one shape. {error}"
+        ) from None
+
+
+def readable_dtype(dtype: np.dtype[Any], name: str) -> np.dtype[Any]:
+    """The dtype in which the kernels get values that are stored as `dtype`."""
+    if dtype.kind == "c":
+        raise ValueError(
+            f"Complex data not supported: {name} is {dtype}. "
+            "Pass the real and imaginary parts as separate features."
+        )
+    if dtype.kind not in "biufO":
+        what = {"U": "strings", "S": "strings", "T": "strings", "M": "dates", "m": "durations"}
+        raise TypeError(
+            f"{name} holds {what.get(dtype.kind, 'records')} ({dtype}), not numbers. "
+            "Convert or encode them first."
+        )
+    native = dtype.newbyteorder("=")
+    return native if native in ROUNDOFF else FLOAT64
+
+
+def readable(array: Array, name: str, locate: Locator = at_index) -> Array:
+    """`array` itself if the kernels can read it, and otherwise a converted copy."""
+    if array.dtype in ROUNDOFF:
+        return array
+    dtype = readable_dtype(array.dtype, name)
+    if array.dtype.kind != "O":
+        with np.errstate(over="ignore"):
+            return array.astype(dtype)
+    converted = np.empty(array.shape)
+    for position, value in enumerate(array.flat):
+        try:
+            if isinstance(value, (str, bytes, complex, np.complexfloating)):
+                raise TypeError("strings and complex numbers are not converted")
+            converted.flat[position] = np.nan if value is None else float(value)
+        except (TypeError, ValueError, OverflowError) as error:
+            index = tuple(int(i) for i in np.unravel_index(position, array.shape))
+            raise TypeError(
+                f"{name} holds {value!r} at {locate(index)}, which is not a real number "
+                f"({error}). Convert or encode it first."
+            ) from None
+    return converted
+
+
+def require_finite(array: Array, name: str, locate: Locator = at_index) -> None:
+    """Raise at the first NaN or infinity, looking at a little of the array at a time."""
+    if array.dtype.kind != "f" or array.size == 0:
+        return
+    array = np.atleast_1d(array)
+    rows = max(1, _SCAN_VALUES * len(array) // array.size)
+    for start in range(0, len(array), rows):
+        finite = np.isfinite(array[start : start + rows])
+        if not finite.all():
+            first, *rest = _first(~finite)
+            index = (start + first, *rest)
+            what = "NaN" if np.isnan(array[index]) else "infinity"
+            raise ValueError(
+                f"{name} contains {what} at {locate(index)}. "
+                "Replace missing and infinite values, or drop their samples."
+            )
+
+
+def finite_floats(data: Data, name: str) -> Floats:
+    """A small argument as contiguous, finite float64, which may share its memory."""
+    array = np.asarray(readable(as_array(data, name), name), FLOAT64, order="C")
+    require_finite(array, name)
+    return array
+
+
+def symmetric_matrix(data: Data, name: str) -> Floats:
+    """A square matrix that is symmetric up to the rounding of float32, made exactly so."""
+    matrix = finite_floats(data, name)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.size == 0:
+        raise ValueError(f"{name} must be a square matrix, but has shape {matrix.shape}.")
+    skew = matrix.T - matrix
+    if not skew.any():
+        return matrix
+    if skew.max() > 1e-5 * np.abs(matrix).max():
+        raise ValueError(
+            f"{name} is not symmetric: it differs from its transpose at "
+            f"{at_index(_first(skew == skew.max()))}. If that is noise, pass their average."
+        )
+    return matrix + skew / 2
+
+
+def repeat_counts(sample_weight: Data, shape: Shape) -> Floats:
+    """`sample_weight` as one value a sample, for samples that lie in this shape."""
+    weights = finite_floats(sample_weight, "sample_weight")
+    count = int(np.prod(shape))
+    if weights.ndim == 0:
+        weights = np.full(count, weights)
+    if weights.shape not in (shape, (count,)):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}. Give one weight a sample: shape {shape}."
+        )
+    if count and weights.min() < 0:
+        raise ValueError(
+            f"sample_weight is negative at {at_index(_first(weights < 0))}. "
+            "Weights count repeats, so give zero or more."
+        )
+    return weights.reshape(-1)

@@ -1,0 +1,45 @@
+"""The kernels as plain functions. Each has a NumPy twin in `eigenwhite.reference`."""
+
+import numpy as np
+
+from ._types import Data, Floats
+from .engine import lapack, memory
+from .engine.moments import moments_of
+from .engine.solve import enough
+from .engine.spectrum import orient
+from .inputs import parameters
+from .inputs.table import Table
+from .inputs.values import symmetric_matrix
+
+__all__ = ["covariance", "eigh"]
+
+
+def covariance(X: Data) -> Floats:
+    """The (D, D) covariance of N samples, with divisor N − 1, in one pass and with no copy of X.
+
+    8-bit data is multiplied exactly. Float32 and 16-bit data is multiplied in float32 where that
+    saves time, with the sums kept in float64; `Moments` multiplies in float64 throughout.
+
+    >>> covariance([[0, 0], [2, 2], [4, 1]]).tolist()
+    [[4.0, 1.0], [1.0, 1.0]]
+    """
+    scatter = enough(moments_of(Table(X).arrange(None), None, rounded=True), 1)
+    scatter.matrix /= scatter.divisor(1)
+    return scatter.matrix
+
+
+def eigh(C: Data, solver: str = "auto") -> tuple[Floats, Floats]:
+    """The eigenvalues of a symmetric matrix, descending, and its eigenvectors as columns.
+
+    Each eigenvector's largest entry is positive. `solver` is "eigen" for Eigen's
+    `SelfAdjointEigenSolver`, "lapack", or "auto" for whichever is faster at this size.
+
+    >>> eigh([[4, 3], [3, 4]])[0].round(9).tolist()
+    [7.0, 1.0]
+    """
+    parameters.choice("solver", solver, ("auto", "eigen", "lapack"))
+    matrix = symmetric_matrix(C, "C")
+    memory.require(32 * matrix.size, f"Decomposing a {matrix.shape} matrix", "Use a smaller one.")
+    values, vectors = lapack.eigh(matrix, solver=solver)
+    orient(vectors)
+    return values, np.transpose(vectors)

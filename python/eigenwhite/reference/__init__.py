@@ -1,0 +1,9 @@
+"""The textbook way, in pure NumPy: the oracle for the tests and the baseline for the benchmarks.
+
+Nothing here imports the rest of the package, and the package never calls it. Functions work in
+the input's own precision: float32 for float32 and for types of 16 bits or fewer, else float64.
+"""
+
+from .tables import covariance, eigh, pca, whiten, whitening_matrix
+
+__all__ = ["covariance", "eigh", "pca", "whiten", "whitening_matrix"]

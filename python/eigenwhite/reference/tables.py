@@ -1,0 +1,97 @@
+"""Covariance, PCA and whitening of tables."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+
+
+def as_floats(values: ArrayLike) -> Array:
+    array = np.asarray(values)
+    return array.astype(np.result_type(array.dtype, np.float32), copy=False)
+
+
+def _rows(X: ArrayLike) -> Array:
+    array = as_floats(X)
+    return array.reshape(len(array), -1)
+
+
+def _oriented(columns: Array) -> Array:
+    """Each column with the first of its largest entries positive."""
+    size = np.abs(columns)
+    first = np.argmax(size >= size.max(axis=0) - 1e-5, axis=0)
+    return np.asarray(columns * np.sign(columns[first, np.arange(columns.shape[1])]))
+
+
+def covariance(X: ArrayLike) -> Array:
+    """The covariance of the samples, with divisor N − 1."""
+    rows = _rows(X)
+    centred = rows - rows.mean(axis=0)
+    return np.asarray(centred.T @ centred / (len(rows) - 1))
+
+
+def eigh(C: ArrayLike, solver: str = "auto") -> tuple[Array, Array]:
+    """Eigenvalues, descending, and eigenvectors as columns. Every `solver` is NumPy's."""
+    values, vectors = np.linalg.eigh(as_floats(C))
+    return values[::-1], _oriented(vectors[:, ::-1])
+
+
+def pca(X: ArrayLike, n_components: int | None = None) -> tuple[Array, Array, Array]:
+    """The projected samples, the eigenvalues and the components, by the Gram matrix if N < D."""
+    rows = _rows(X)
+    centred = rows - rows.mean(axis=0)
+    count, features = rows.shape
+    if count >= features:
+        values, vectors = eigh(centred.T @ centred / (count - 1))
+        vectors = vectors[:, :n_components]
+    else:
+        values, mixtures = eigh(centred @ centred.T / (count - 1))
+        vectors = centred.T @ mixtures[:, : n_components or count - 1]
+        vectors = _oriented(vectors / np.linalg.norm(vectors, axis=0))
+    return centred @ vectors, values[: vectors.shape[1]], vectors.T
+
+
+def whitening_matrix(
+    C: ArrayLike,
+    method: str = "zca",
+    n_components: int | None = None,
+    *,
+    eps: float = 0.0,
+    eps_mode: str = "add",
+    shrinkage: float = 0.0,
+) -> Array:
+    """W for the covariance C, such that Z = (X − mean) @ W.T."""
+    matrix = as_floats(C)
+    variances = matrix.diagonal()
+    if method.endswith("-cor"):
+        scale = 1 / np.sqrt(variances)
+        options: dict[str, Any] = {"eps": eps, "eps_mode": eps_mode, "shrinkage": shrinkage}
+        correlation = matrix * np.outer(scale, scale)
+        return np.asarray(
+            whitening_matrix(correlation, method[:3], n_components, **options) * scale
+        )
+
+    def regularised(values: Array) -> Array:
+        values = (1 - shrinkage) * np.maximum(values, 0) + shrinkage * variances.mean()
+        return values + eps if eps_mode == "add" else np.maximum(values, eps)
+
+    if method == "standardize":
+        return np.diag(1 / np.sqrt(regularised(variances)))
+    values, vectors = eigh(matrix)
+    values, vectors = regularised(values[:n_components]), vectors[:, :n_components]
+    if method == "cholesky":
+        return np.linalg.inv(np.linalg.cholesky(vectors * values @ vectors.T))
+    scaled = vectors / np.sqrt(values)
+    return np.asarray(scaled.T if method == "pca" else scaled @ vectors.T)
+
+
+def whiten(
+    X: ArrayLike, method: str = "zca", n_components: int | None = None, **options: Any
+) -> Array:
+    """Fit and transform, as flat rows. The options are `whitening_matrix`'s."""
+    rows = _rows(X)
+    centred = rows - rows.mean(axis=0)
+    matrix = centred.T @ centred / (len(rows) - 1)
+    return np.asarray(centred @ whitening_matrix(matrix, method, n_components, **options).T)

@@ -1,0 +1,1 @@
+"""Estimators whose samples are the rows of a table."""

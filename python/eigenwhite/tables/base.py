@@ -1,0 +1,207 @@
+"""Fitting and transforming tables: all that `PCA` and `Whitener` share."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from .._types import Array, Data, Floats
+from ..engine.apply import apply
+from ..engine.gains import GainRule
+from ..engine.solve import SOLVERS, Task, shortage, solve_table
+from ..engine.whitening import Whitening
+from ..estimator import Transformer
+from ..inputs import parameters
+from ..inputs.layout import Layout, require_same_order
+from ..inputs.table import Table, is_stream
+from ..inputs.values import RESULT, finite_floats
+from ..spectral import SpectrumAttributes
+from .moments import Moments, Stream, weights_for
+from .state import Settings, TableState
+
+
+class TableEstimator(SpectrumAttributes, Transformer[TableState]):
+    center: Any
+    axis: int | None
+    solver: str
+    ddof: float
+    half_life: float | None
+    random_state: Any
+
+    def _settings(self) -> Settings:
+        """The arguments, checked."""
+        raise NotImplementedError
+
+    def _shared_settings(
+        self, rule: GainRule, form: str, standardize: bool, **output: Any
+    ) -> Settings:
+        center = self.center
+        if isinstance(center, (bool, np.bool_)):
+            center = bool(center)
+        else:
+            center = finite_floats(center, "center").copy()
+            if center.ndim == 0:
+                raise TypeError(f"center must be True, False or an array, not {self.center!r}.")
+        task = Task(
+            rule,
+            parameters.number("ddof", self.ddof),
+            center,
+            standardize,
+            form == "standardize",
+            parameters.choice("solver", self.solver, SOLVERS),
+            parameters.seed(self.random_state),
+        )
+        half_life = self.half_life
+        half_life = None if half_life is None else parameters.positive("half_life", half_life)
+        return Settings(task, form, parameters.axis(self.axis), half_life, **output)
+
+    @property
+    def _whitening(self) -> Whitening:
+        return self._fitted.solved()
+
+    def fit(self, X: Data, y: Data = None, *, sample_weight: Data = None) -> Self:
+        """Learn from scratch.
+
+        Args:
+            X: Samples in an array of any real dtype and layout, a DataFrame, anything that can be
+                sliced into arrays, an iterator of batches, or `Moments`.
+            y: Ignored.
+            sample_weight: How many times each sample counts.
+        """
+        self._fit(X, sample_weight)
+        return self
+
+    def _fit(self, X: Data, sample_weight: Data) -> Table | None:
+        """Returns the samples as a table, unless they could be read only once."""
+        settings = self._settings()
+        if isinstance(X, Moments) or is_stream(X):
+            state = self._streamed(settings, None, X, sample_weight)
+            if message := shortage(state and state.scatter, settings.task.ddof):
+                raise ValueError(message)
+            assert state is not None
+            state.solved()
+            self._state = state
+            return None
+        table = Table(X).arrange(settings.axis)
+        layout = Layout.of(table, settings.axis)
+        weights, _ = weights_for(table, sample_weight, settings.half_life)
+        rows = table.rows if weights is None else max(table.rows, weights.values.sum())
+        settings.adapt(layout, rows if rows > settings.task.ddof else math.inf)
+        spectrum, scatter = solve_table(settings.task, table, weights)
+        state = TableState(settings, layout, scatter)
+        state.adopt(spectrum)
+        state.forward.prepare(RESULT[table.dtype])
+        self._state = state
+        return table
+
+    def partial_fit(self, X: Data, y: Data = None, *, sample_weight: Data = None) -> Self:
+        """Add a batch of any size. The decomposition waits until a result is needed.
+
+        This continues an earlier `fit` too, unless that had fewer samples than features and so
+        never formed the covariance.
+        """
+        settings, state = self._settings(), self._state
+        if state is not None:
+            state.require_continues(settings)
+        stream = state and Stream(state.layout, state.scatter)
+        self._state = self._streamed(settings, stream, X, sample_weight)
+        return self
+
+    def _streamed(
+        self, settings: Settings, stream: Stream | None, X: Data, sample_weight: Data
+    ) -> TableState | None:
+        stream = Stream.extended(
+            stream,
+            X,
+            sample_weight,
+            type(self).__name__,
+            axis=settings.axis,
+            half_life=settings.half_life,
+            diagonal=settings.task.diagonal,
+        )
+        if stream is None:
+            return None
+        settings.adapt(stream.layout, math.inf)
+        return TableState(settings, stream.layout, stream.scatter)
+
+    def transform(self, X: Data, *, out: Any = None) -> Any:
+        """Apply the fitted map.
+
+        Args:
+            X: Samples shaped as in `fit`, or flat rows, or one image with no batch axis.
+            out: A float32 or float64 array to write to, in any layout. It may be `X` itself.
+
+        Returns:
+            `out`, or a new array: float32 for float32 and for types of 16 bits or fewer, and
+            otherwise float64.
+        """
+        table, unbatched = self._fitted.layout.admit(X, type(self).__name__)
+        return self._transform(table, unbatched, X, out)
+
+    def _transform(self, table: Table, unbatched: bool, X: Data, out: Any) -> Any:
+        state = self._fitted
+        affine = state.forward
+        shape = table.sample_shape if state.solved().keeps_shape else (affine.last.outputs,)
+        result = apply(affine, table, shape, out, unbatched)
+        return self._in_container(result, X) if out is None else result
+
+    def fit_transform(
+        self, X: Data, y: Data = None, *, sample_weight: Data = None, out: Any = None
+    ) -> Any:
+        """`fit(X).transform(X)`."""
+        if isinstance(X, Moments) or is_stream(X):
+            raise TypeError(
+                "fit_transform must read the samples twice. Call fit, then transform each batch."
+            )
+        before = self._state
+        table = self._fit(X, sample_weight)
+        assert table is not None
+        try:
+            return self._transform(table, False, X, out)
+        except BaseException:
+            self._state = before
+            raise
+
+    def inverse_transform(self, X: Data, *, out: Any = None) -> Any:
+        """Map results back to the samples' own space. Dropped directions come back as the mean."""
+        layout, whitening = self._fitted.layout, self._whitening
+        table = Table(X)
+        shape = layout.sample_shape if whitening.keeps_shape else (whitening.count,)
+        if table.labels is not None and layout.axis != 0:
+            require_same_order(tuple(self.get_feature_names_out()), table.labels)
+        unbatched = layout.arrange(table, shape, type(self).__name__)
+        shape = table.sample_shape if whitening.keeps_shape else layout.sample_shape
+        return apply(whitening.backward, table, shape, out, unbatched)
+
+    @property
+    def n_features_in_(self) -> int:
+        """D, the number of values in a sample."""
+        return self._fitted.layout.features
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """The columns of the training DataFrame, if they were all strings."""
+        layout = self._fitted.layout
+        if not layout.named:
+            raise AttributeError("feature_names_in_ needs a DataFrame whose columns are strings.")
+        return np.array(layout.labels, dtype=object)
+
+    @property
+    def n_samples_seen_(self) -> float:
+        """N so far. Unlike `n_samples_`, it needs no decomposition."""
+        state = self._fitted
+        if state.solution is not None:
+            return self.n_samples_
+        return parameters.whole(state.scatter.count) if state.scatter else 0
+
+    @property
+    def scale_(self) -> Floats | None:
+        """(D,) The deviations that the features are divided by, or None if they aren't."""
+        scale = self._whitening.spectrum.scale
+        return None if scale is None else 1 / np.where(scale > 0, scale, 1)
+
+    def get_feature_names_out(self, input_features: Data = None) -> Array:
+        """The input's names where each output belongs to a feature, or else numbered ones."""
+        names = self._fitted.layout.names(input_features)
+        whitening = self._whitening
+        return names if whitening.keeps_shape else self._numbered_names(whitening.count)

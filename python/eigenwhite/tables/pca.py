@@ -1,0 +1,152 @@
+"""`PCA`: the discrete Karhunen-Loève transform."""
+
+from typing import Any
+
+import numpy as np
+
+from .._types import Array, Data, Floats
+from ..engine import memory
+from ..engine.apply import squared_lengths
+from ..engine.gains import GainRule
+from ..engine.operand import reciprocal, weighted_outer
+from ..inputs import parameters
+from ..inputs.table import Table
+from .base import TableEstimator
+from .state import Settings
+
+
+class PCA(TableEstimator, tag="PCA"):
+    """Principal component analysis: Z = (X − mean_) @ components_.T.
+
+    Args:
+        n_components: A count; a share of the variance, for the fewest components that reach it;
+            or None for min(N, D).
+        whiten: Give each component unit variance. Null directions give 0.
+        standardize: Divide each feature by its deviation first, so that the spectrum is the
+            correlation matrix's.
+        center: True for the mean, False for none, or a mean that is known beforehand.
+        axis: The axis of the features, with every other counting samples. None takes the first
+            axis as samples, and flattens the rest.
+        solver: "covariance", "gram" (for N < D), "svd", or "auto".
+        ddof: The covariance's divisor is N − ddof.
+        half_life: A sample followed by `a` others weighs 2^(−a/half_life).
+        random_state: Seeds the solvers that start from random vectors.
+
+    >>> X = np.random.default_rng(0).standard_normal((500, 3)) * [3, 2, 0.1]
+    >>> PCA(0.99).fit_transform(X).shape
+    (500, 2)
+    """
+
+    def __init__(
+        self,
+        n_components: int | float | None = None,
+        *,
+        whiten: bool = False,
+        standardize: bool = False,
+        center: Any = True,
+        axis: int | None = None,
+        solver: str = "auto",
+        ddof: float = 1,
+        half_life: float | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.whiten = whiten
+        self.standardize = standardize
+        self.center = center
+        self.axis = axis
+        self.solver = solver
+        self.ddof = ddof
+        self.half_life = half_life
+        self.random_state = random_state
+
+    def _settings(self) -> Settings:
+        return self._shared_settings(
+            GainRule(parameters.components(self.n_components)),
+            "pca" if parameters.flag("whiten", self.whiten) else "rotate",
+            parameters.flag("standardize", self.standardize),
+        )
+
+    def _admit(self, X: Data) -> tuple[Table, bool]:
+        return self._fitted.layout.admit(X, type(self).__name__)
+
+    def reconstruction_error(self, X: Data) -> Any:
+        """Each sample's squared distance, in its own units, from its reconstruction."""
+        table, unbatched = self._admit(X)
+        errors = squared_lengths(self._whitening.residual_in_units, table)
+        return errors[0] if unbatched else errors.reshape(table.batch_shape)
+
+    def explained_variance_score(self, X: Data) -> float:
+        """The share of X's variance about `mean_` that the components keep.
+
+        On unseen data this is the honest figure: with few samples, the training data's own
+        `explained_variance_ratio_` is inflated.
+        """
+        table, _ = self._admit(X)
+        if table.rows == 0:
+            raise ValueError("X has no samples to score.")
+        whitening = self._whitening
+        total = squared_lengths(whitening.centring, table).sum()
+        return float(squared_lengths(whitening.rotation, table).sum() / total) if total else 1.0
+
+    def _model_variances(self) -> tuple[Floats, float]:
+        """The probabilistic model's variance along each component, and along all the rest."""
+        noise = self.noise_variance_
+        return np.maximum(self.explained_variance_, noise), noise
+
+    def _square_matrix(self, along: Floats, elsewhere: float, units: Floats | None) -> Floats:
+        features = self.n_features_in_
+        memory.require(
+            16 * features**2, f"A {features}×{features} matrix", "Use components_ instead."
+        )
+        sign = 1 if (along >= elsewhere).all() else -1
+        matrix = sign * weighted_outer(self._whitening.components, np.abs(along - elsewhere))
+        matrix.flat[:: features + 1] += elsewhere
+        return matrix if units is None else matrix * np.outer(units, units)
+
+    def get_covariance(self) -> Floats:
+        """The probabilistic model's covariance, in the data's units, whatever `whiten` is."""
+        scale = self._whitening.spectrum.scale
+        return self._square_matrix(
+            *self._model_variances(), None if scale is None else reciprocal(scale)
+        )
+
+    def _regular_variances(self) -> tuple[Floats, float]:
+        variances, noise = self._model_variances()
+        scale = self._whitening.spectrum.scale
+        singular = variances.min() == 0 or (scale is not None and scale.min() == 0)
+        if singular or (self.rank_ <= len(variances) < self.n_features_in_ and noise == 0):
+            raise ValueError(
+                f"The model's covariance is singular (rank {self.rank_} of {self.n_features_in_}), "
+                "so it has no density. Keep fewer components than the rank, and drop constant "
+                "features if you standardize."
+            )
+        return variances, noise
+
+    def get_precision(self) -> Floats:
+        """The inverse of `get_covariance()`."""
+        variances, noise = self._regular_variances()
+        return self._square_matrix(
+            1 / variances, noise and 1 / noise, self._whitening.spectrum.scale
+        )
+
+    def score_samples(self, X: Data) -> Any:
+        """Each sample's log-likelihood under probabilistic PCA (Tipping and Bishop, 1999)."""
+        table, unbatched = self._admit(X)
+        variances, noise = self._regular_variances()
+        whitening, features = self._whitening, self.n_features_in_
+        terms: Array = squared_lengths(whitening.sphering, table)
+        terms += features * np.log(2 * np.pi) + np.log(variances).sum()
+        if len(variances) < features:
+            terms += squared_lengths(whitening.residual, table) / noise
+            terms += (features - len(variances)) * np.log(noise)
+        if whitening.spectrum.scale is not None:
+            terms -= 2 * np.log(whitening.spectrum.scale).sum()
+        return -terms[0] / 2 if unbatched else -terms.reshape(table.batch_shape) / 2
+
+    def score(self, X: Data, y: Data = None) -> float:
+        """The mean of `score_samples`."""
+        scores = self.score_samples(X)
+        if scores.size == 0:
+            raise ValueError("X has no samples to score.")
+        return float(scores.mean())

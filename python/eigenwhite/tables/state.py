@@ -1,0 +1,96 @@
+"""What a table estimator has learned, and the solving that a stream puts off until it is needed."""
+
+from dataclasses import dataclass
+
+from .._cached import cached
+from ..engine.affine import Affine
+from ..engine.moments import Scatter
+from ..engine.operand import NO_CLIP
+from ..engine.solve import Task, shortage, solve_moments
+from ..engine.spectrum import Spectrum
+from ..engine.whitening import Whitening
+from ..errors import not_fitted
+from ..inputs.layout import Layout
+from ..storage.records import Record
+
+
+@dataclass
+class Settings(Record, tag="table_settings"):
+    """An estimator's arguments, checked, as they were when it was fitted."""
+
+    task: Task
+    form: str
+    axis: int | None
+    half_life: float | None
+    clip: float | None = None
+    normalize: bool = False
+
+    def adapt(self, layout: Layout, rows: float) -> None:
+        """Refuse samples that these settings can't apply to, and flatten a fixed mean."""
+        features, center = layout.features, self.task.center
+        if not isinstance(center, bool):
+            if center.shape not in (layout.sample_shape, (features,)):
+                raise ValueError(
+                    f"center has shape {center.shape}. Give it a sample's: {layout.sample_shape}."
+                )
+            self.task.center = center.reshape(-1)
+        wanted = self.task.rule.n_components
+        if isinstance(wanted, int) and wanted > min(rows, features):
+            raise ValueError(
+                f"n_components={wanted} is more than min(n_samples, n_features)="
+                f"{min(rows, features):g}. Ask for fewer, or for a share of the variance."
+            )
+
+
+@dataclass
+class TableState(Record, tag="table_state"):
+    settings: Settings
+    layout: Layout
+    scatter: Scatter | None  # None before any sample, and after a solver that keeps no moments
+    solution: Whitening | None = None
+
+    def require_continues(self, settings: Settings) -> None:
+        """Refuse to add batches where the moments so far can't serve these settings."""
+        if self.scatter is None and self.solution is not None:
+            raise ValueError(
+                f"partial_fit can't continue this fit: the {self.solution.spectrum.solver} solver "
+                "never formed the covariance. Fit with solver='covariance', or use partial_fit "
+                "from the first batch."
+            )
+        if settings.axis != self.settings.axis or (
+            self.settings.task.diagonal and not settings.task.diagonal
+        ):
+            raise ValueError(
+                "partial_fit can't continue after a change of axis, or away from "
+                "method='standardize', which keeps no covariance. Call fit to start again."
+            )
+
+    def solved(self) -> Whitening:
+        if self.solution is None:
+            if message := shortage(self.scatter, self.settings.task.ddof):
+                raise not_fitted(message)
+            assert self.scatter is not None
+            self.adopt(solve_moments(self.settings.task, self.scatter))
+        assert self.solution is not None
+        return self.solution
+
+    def adopt(self, spectrum: Spectrum) -> None:
+        rule, form = self.settings.task.rule, self.settings.form
+        solution = Whitening.of(spectrum, rule, form)
+        if form == "cholesky" and (column := solution.dependent_feature()) is not None:
+            label = f" ({self.layout.labels[column]!r})" if self.layout.labels else ""
+            raise ValueError(
+                f"The covariance is singular, so it has no Cholesky factor: column {column}{label} "
+                "is constant, or depends on the columns before it. Drop it, set eps or "
+                "shrinkage, or use method='zca'."
+            )
+        if rule.n_components is None and form not in ("rotate", "standardize"):
+            solution.warn_if_amplifying()
+        self.solution = solution
+
+    @cached
+    def forward(self) -> Affine:
+        affine, settings = self.solved().forward, self.settings
+        if settings.clip is None and not settings.normalize:
+            return affine
+        return affine._replace(clip=settings.clip or NO_CLIP, normalize=settings.normalize)
