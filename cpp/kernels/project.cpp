@@ -84,10 +84,8 @@ class Projector {
     if (job_.normalize) width = round_up(columns_.size, kColumns<T>);
 
     // Tall blocks spread the cost of fetching, or packing, the weights.
-    const bool one_pass = depth_.size <= pass_depth_ && job_.packed;
-    Index height =
-        std::max<Index>(64, (job_.packed ? kResultBytes / 8 : kResultBytes) / kItem / width);
-    if (one_pass && direct_ && !job_.normalize) height *= 4;
+    const bool cached = job_.packed && area * kItem <= 2 * kWeightBytes;
+    Index height = std::max<Index>(64, kResultBytes / (cached ? 8 : 1) / kItem / width);
     if (workers > 1) {
       const Index wanted = 4 * workers;
       if (!job_.packed && !job_.normalize) {
@@ -201,6 +199,10 @@ class Projector {
   EIGENWHITE_BLOCK_FUNCTION void multiply_block(const T* left, Index step, const Pass& pass,
                                                 const T* panel, Range strip, T* result,
                                                 Index stride, P& poison) const {
+    // The block of results may have left the cache since the last pass.
+    unrolled<Rows>([&](auto i) {
+      unrolled<Packets>([&](auto j) { __builtin_prefetch(result + i * stride + j * kW, 1); });
+    });
     const auto sums = multiply<Arithmetic, Rows, Packets>(left, step, 1, panel, pass.depth.size);
     const bool first = pass.first, last = pass.last;
     const T* const bias = bias_.data() + strip.first;

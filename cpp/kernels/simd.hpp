@@ -128,14 +128,19 @@ EIGEN_ALWAYS_INLINE Packet<T> read_as(const char* from) {
   }
 }
 
+template <class Lane, Index First, class V, Index... I>
+EIGEN_ALWAYS_INLINE auto lanes_from(V values, std::integer_sequence<Index, I...>) {
+  return Vector<Lane, sizeof...(I)>{values[First + I]...};
+}
+
 // totals[i] += factor * values[i], in float64, for a register of float, double or int32.
 template <class Lane, class V>
 EIGEN_ALWAYS_INLINE void add_scaled(double* totals, V values, Packet<double> factor) {
   constexpr Index n = kLanes<double>;
   unrolled<sizeof(double) / sizeof(Lane)>([&](auto part) {
-    const char* const lanes = reinterpret_cast<const char*>(&values) + part * n * sizeof(Lane);
+    const auto lanes = lanes_from<Lane, part * n>(values, std::make_integer_sequence<Index, n>{});
     double* const to = totals + part * n;
-    pstoreu(to, pmadd(read_as<double, Lane>(lanes), factor, ploadu<Packet<double>>(to)));
+    pstoreu(to, pmadd(convert<double>(lanes), factor, ploadu<Packet<double>>(to)));
   });
 }
 

@@ -1,6 +1,5 @@
 """scikit-learn's estimator protocol, without importing scikit-learn."""
 
-import functools
 import inspect
 import sys
 from typing import Any, Generic, Self, TypeVar
@@ -15,7 +14,6 @@ from .storage import Savable
 State = TypeVar("State")
 
 
-@functools.cache
 def _defaults(kind: type) -> dict[str, Any]:
     return {name: entry.default for name, entry in inspect.signature(kind).parameters.items()}
 

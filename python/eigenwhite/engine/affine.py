@@ -29,7 +29,7 @@ class Linear:
 
 
 class Affine(NamedTuple):
-    """x ↦ ((x − shift)·scale) @ first @ last + (x − shift)·diagonal + bias, then clip and normalise.
+    """(y·scale) @ first @ last + y·diagonal + bias for y = x − shift, then clip and normalise.
 
     `first` is there only for a map of low rank, which never forms its square matrix.
     """
@@ -48,7 +48,9 @@ class Affine(NamedTuple):
     @property
     def block_rows(self) -> int | None:
         """The most rows to pass at once, which bounds the values between the two matrices."""
-        return self.first and max(256, _MIDDLE_VALUES // max(1, self.first.outputs))
+        if self.first is None:
+            return None
+        return max(256, _MIDDLE_VALUES // max(1, self.first.outputs))
 
     def prepare(self, dtype: np.dtype[np.floating]) -> None:
         """Pack the weights now, for results of this dtype."""

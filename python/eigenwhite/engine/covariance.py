@@ -108,7 +108,7 @@ def solve_rescaled(problem: Problem) -> Spectrum:
 def _refine(
     problem: Problem, values: Floats, vectors: Floats, sizes: Floats
 ) -> tuple[Floats, Floats]:
-    """Whiten the data roughly, where one more pass is accurate in every direction, and undo that."""
+    """Measure the data roughly whitened, where a pass is accurate in every direction."""
     roots = np.sqrt(values)[:, None]
     variances, rotation = lapack.eigh(problem.measure(problem.embedded(vectors / roots / sizes)))
     factor = product(np.sqrt(np.maximum(variances, 0))[:, None] * rotation, roots * vectors)

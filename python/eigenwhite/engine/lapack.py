@@ -156,7 +156,7 @@ def svd(matrix: Floats, column_scales: Floats | None = None) -> tuple[Floats, Fl
 def triangular_factor(matrix: Floats) -> Floats:
     """R in matrix = QR."""
     with _threads.limit(matrix.size * min(matrix.shape)):
-        return np.linalg.qr(matrix, mode="r")
+        return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def orthonormal_rows(rows: Floats) -> Floats:

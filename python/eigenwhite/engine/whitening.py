@@ -192,7 +192,7 @@ class Whitening(Record, tag="whitening"):
         return np.asarray(lower * np.sign(lower.diagonal())[:, None] + 0.0)
 
     def dependent_feature(self) -> int | None:
-        """If the regularised covariance is singular, the first feature that those before explain."""
+        """The first feature that earlier ones explain, if the regularised C is singular."""
         spectrum, active = self.spectrum, self.active
         if self.gains.null or active == spectrum.eigenvalues.features:
             return None

@@ -76,7 +76,7 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
         settings = self._settings()
         if isinstance(X, Moments) or is_stream(X):
             state = self._streamed(settings, None, X, sample_weight)
-            if message := shortage(state and state.scatter, settings.task.ddof):
+            if message := shortage(state.scatter if state else None, settings.task.ddof):
                 raise ValueError(message)
             assert state is not None
             state.solved()
@@ -103,7 +103,7 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
         settings, state = self._settings(), self._state
         if state is not None:
             state.require_continues(settings)
-        stream = state and Stream(state.layout, state.scatter)
+        stream = Stream(state.layout, state.scatter) if state else None
         self._state = self._streamed(settings, stream, X, sample_weight)
         return self
 
