@@ -2,10 +2,9 @@
 
 import functools
 
+import eigenwhite as ew
 import numpy as np
 import pytest
-
-import eigenwhite as ew
 from eigenwhite import reference
 
 from . import inputs
@@ -81,7 +80,9 @@ def test_whiten(race, contender, name, shape, dtype, count, target, against):
     X = inputs.table(*shape, dtype)
     # faiss leaves a variance of 1/N, which isn't held against it.
     unit = np.sqrt(len(X) - 1) if contender == "faiss" else 1
-    race(name, lambda: WHITENERS[contender](X, count), lambda Z: whiteness(Z * unit), target, against)
+    race(
+        name, lambda: WHITENERS[contender](X, count), lambda Z: whiteness(Z * unit), target, against
+    )
 
 
 @functools.cache

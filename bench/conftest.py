@@ -3,11 +3,10 @@
 import math
 import platform
 
+import eigenwhite as ew
 import pytest
 import threadpoolctl
 from pytest_benchmark.utils import get_machine_id
-
-import eigenwhite as ew
 
 from .race import OURS, Job, measure
 

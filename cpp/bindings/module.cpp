@@ -1,7 +1,7 @@
 // Each binding takes views, releases the GIL and calls one kernel. eigenwhite/_native.pyi
 // documents them.
 #include <Eigen/Core>
-#include <memory>
+#include <cstdlib>
 #include <string>
 
 #include "bindings/views.hpp"
@@ -74,20 +74,18 @@ Doubles bind_gram(const py::tuple& samples, const std::string& products) {
 }
 
 template <class T>
-py::array packed_as(const Operand& right) {
-  auto buffer = std::make_unique<Buffer<T>>();
-  T* const values = buffer->reserve(packed_size<T>(right));
-  {
-    const WithoutGil released;
-    pack(right, values);
-  }
-  const py::capsule owner(buffer.release(),
-                          [](void* kept) { delete static_cast<Buffer<T>*>(kept); });
-  return py::array_t<T>(packed_size<T>(right), values, owner);
+py::array_t<T> packed_as(const Operand& right) {
+  const Index size = packed_size<T>(right);
+  T* const values = static_cast<T*>(allocate_long_lived(size * sizeof(T)));
+  py::array_t<T> packed(size, values, py::capsule(values, std::free));
+  const WithoutGil released;
+  pack(right, values);
+  return packed;
 }
 
 py::array bind_pack(const py::tuple& right, bool wide) {
-  return wide ? packed_as<double>(operand_of(right)) : packed_as<float>(operand_of(right));
+  if (wide) return packed_as<double>(operand_of(right));
+  return packed_as<float>(operand_of(right));
 }
 
 bool bind_project(const py::tuple& left, const py::tuple& right, py::handle packed,

@@ -104,18 +104,21 @@ struct BlockSums {
 #define EIGENWHITE_BLOCK_FUNCTION __attribute__((noinline, flatten))
 
 // sums(i, :) = sum over k < depth of left[i * row_step + k * depth_step] * panel(k, :), for Rows
-// rows and Packets registers of columns. depth is at least 1.
+// rows and Packets registers of columns. depth is at least 1. Registers beyond one panel's
+// width come from the panels that follow, `panel_step` apart.
 template <class Arithmetic, Index Rows, Index Packets>
 EIGEN_ALWAYS_INLINE BlockSums<Arithmetic, Rows, Packets> multiply(
     const typename Arithmetic::Lane* left, Index row_step, Index depth_step,
-    const typename Arithmetic::Lane* panel, Index depth) {
+    const typename Arithmetic::Lane* panel, Index depth, Index panel_step = 0) {
   using Register = typename Arithmetic::Register;
   BlockSums<Arithmetic, Rows, Packets> sums;
   unrolled<Rows>([&](auto i) { unrolled<Packets>([&](auto j) { sums.at[i][j] = Register{}; }); });
   do {
     Register right[Packets];
     unrolled<Packets>([&](auto j) {
-      right[j] = Arithmetic::prepare(read<Register>(panel + j * kWidth<Arithmetic>));
+      const Index at =
+          j / Arithmetic::kPackets * panel_step + j % Arithmetic::kPackets * kWidth<Arithmetic>;
+      right[j] = Arithmetic::prepare(read<Register>(panel + at));
     });
     unrolled<Rows>([&](auto i) {
       const Register value = Arithmetic::broadcast(left[i * row_step]);
@@ -128,11 +131,11 @@ EIGEN_ALWAYS_INLINE BlockSums<Arithmetic, Rows, Packets> multiply(
   return sums;
 }
 
-// Calls body(packets) with the constant number of registers that `columns` of a panel take.
-template <class Arithmetic, class Body>
+// Calls body(packets) with the constant number of registers that `columns` take, up to Most.
+template <class Arithmetic, Index Most = Arithmetic::kPackets, class Body>
 EIGEN_ALWAYS_INLINE void with_packets(Index columns, Body&& body) {
-  const Index needed = std::min(Arithmetic::kPackets, ceil_div(columns, kWidth<Arithmetic>));
-  unrolled<Arithmetic::kPackets>([&](auto j) {
+  const Index needed = std::min(Most, ceil_div(columns, kWidth<Arithmetic>));
+  unrolled<Most>([&](auto j) {
     if (needed == j + 1) body(Constant<j + 1>{});
   });
 }

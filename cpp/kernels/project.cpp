@@ -17,6 +17,7 @@ constexpr Index kWeightBytes = 400 << 10;  // a block of the right operand, in L
 constexpr Index kResultBytes = 2 << 20;    // a thread's block of the result
 constexpr Index kMaxColumns = 384;         // of such a block
 constexpr Index kColumnMajorRows = 64;     // loaded together, to use whole cache lines
+constexpr Index kLoneRowPanels = kBlockRows == 8 ? 3 : 2;
 
 template <class T>
 constexpr Index kColumns = kPanel<Floating<T>>;
@@ -176,12 +177,14 @@ class Projector {
                       height / kBlockRows * strips);
       Index i = 0;
       const auto multiply_rows = [&](auto count) {
+        // A lone row takes several panels at once, to have enough independent sums.
+        constexpr Index kPanels = count == 1 ? kLoneRowPanels : 1;
         for (; i + count <= part.size; i += count) {
-          for (Index s = 0; s < strips; ++s) {
-            const Range strip = pass.columns.piece(s, kColumns<T>);
+          for (Index s = 0; s < strips; s += kPanels) {
+            const Range strip = pass.columns.piece(s / kPanels, kPanels * kColumns<T>);
             T* const to = result + (r * height + i) * stride + s * kColumns<T>;
             ahead.step();
-            with_packets<Arithmetic>(strip.size, [&](auto packets) {
+            with_packets<Arithmetic, kPanels * kBlockPackets>(strip.size, [&](auto packets) {
               multiply_block<count, packets>(stage + i * step, step, pass,
                                              pass.panels + s * pass.panel_step, strip, to, stride,
                                              poison);
@@ -203,7 +206,8 @@ class Projector {
     unrolled<Rows>([&](auto i) {
       unrolled<Packets>([&](auto j) { __builtin_prefetch(result + i * stride + j * kW, 1); });
     });
-    const auto sums = multiply<Arithmetic, Rows, Packets>(left, step, 1, panel, pass.depth.size);
+    const auto sums =
+        multiply<Arithmetic, Rows, Packets>(left, step, 1, panel, pass.depth.size, pass.panel_step);
     const bool first = pass.first, last = pass.last;
     const T* const bias = bias_.data() + strip.first;
     const P limit = pset1<P>(clip_);

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <sys/mman.h>
+
 #include <algorithm>
+#include <cstdlib>
 #include <memory>
 #include <new>
 
@@ -9,6 +12,20 @@
 namespace eigenwhite {
 
 constexpr Index kCacheLine = 64;
+
+// Memory that is read again and again, to be released by std::free. Large amounts go on huge
+// pages, which spread evenly over the cache's sets.
+inline void* allocate_long_lived(Index bytes) {
+  constexpr Index kHugePage = 2 << 20;
+  const Index alignment = bytes >= kHugePage / 4 ? kHugePage : kCacheLine;
+  const Index size = round_up(std::max<Index>(bytes, 1), alignment);
+  void* const memory = std::aligned_alloc(alignment, size);
+  if (!memory) throw std::bad_alloc();
+#ifdef MADV_HUGEPAGE
+  if (alignment == kHugePage) madvise(memory, size, MADV_HUGEPAGE);
+#endif
+  return memory;
+}
 
 // Uninitialised scratch memory that starts on a cache line and only grows.
 template <class T>

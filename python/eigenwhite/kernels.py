@@ -40,6 +40,6 @@ def eigh(C: Data, solver: str = "auto") -> tuple[Floats, Floats]:
     parameters.choice("solver", solver, ("auto", "eigen", "lapack"))
     matrix = symmetric_matrix(C, "C")
     memory.require(32 * matrix.size, f"Decomposing a {matrix.shape} matrix", "Use a smaller one.")
-    values, vectors = lapack.eigh(matrix, solver=solver)
+    values, vectors = lapack.eigh(matrix.copy(), solver=solver)
     orient(vectors)
     return values, np.transpose(vectors)

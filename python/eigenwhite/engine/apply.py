@@ -66,7 +66,15 @@ def squared_lengths(affine: Affine, table: Table) -> Floats:
 def apply(affine: Affine, table: Table, sample_shape: Shape, out: Any, unbatched: bool) -> Any:
     """The map of each sample, laid out as the table is, with samples of this shape."""
     shape = table.shape_with(sample_shape)
-    result = checked_output(out, shape[1:] if unbatched else shape, RESULT[table.dtype])
+    dtype = RESULT[table.dtype]
+    if out is None and table.in_memory and affine.first is None and affine.last.inputs:
+        # The usual case, with the least overhead: one call into a new array.
+        result = checked_output(None, shape, dtype)
+        first = table.samples_first
+        if not affine.apply(first(table.data), table.split, first(result)):
+            _refuse(table, dtype)
+        return result[0] if unbatched else result
+    result = checked_output(out, shape[1:] if unbatched else shape, dtype)
     if unbatched and not isinstance(result, np.ndarray):
         result[...] = apply(affine, table, sample_shape, None, True)
         return result

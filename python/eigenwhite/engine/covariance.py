@@ -5,7 +5,7 @@ import numpy as np
 from .._types import Floats
 from . import lapack
 from .accuracy import CLEARANCE, FLOAT64_ERROR
-from .operand import product
+from .operand import largest, product
 from .problem import Problem
 from .rescaled import spectrum_from_scaled
 from .spectrum import Spectrum
@@ -22,18 +22,19 @@ def solve_directly(problem: Problem) -> Spectrum | None:
     )
     floor = problem.promise.floor**2
     # The most that any direction's error and floor can be. They settle most cases on their own.
-    most_error, most_floor = float(uncertainty.max()), floor * float(sizes.max()) ** 2
+    most_error, most_floor = largest(uncertainty), floor * largest(sizes) ** 2
 
     def surely_clear(values: Floats) -> float:
-        return CLEARANCE * (most_error + FLOAT64_ERROR * float(values[0])) + most_floor
+        return CLEARANCE * (most_error + FLOAT64_ERROR * values.item(0)) + most_floor
 
     def wanted(values: Floats) -> int:
         count = problem.rule.examined(values, problem.total)
-        return count if values[count - 1] > surely_clear(values) else len(values)
+        settled = count == len(values) or values[count - 1] > surely_clear(values)
+        return count if settled else len(values)
 
     values, vectors = lapack.eigh(covariance, wanted)
-    largest, clear = float(values[0]), surely_clear(values)
-    solver_error = FLOAT64_ERROR * largest
+    top, clear = values.item(0), surely_clear(values)
+    solver_error = FLOAT64_ERROR * top
     rank, errors = len(values), None
     if values[-1] <= clear:
         rank = int(np.count_nonzero(values > clear))
@@ -52,7 +53,7 @@ def solve_directly(problem: Problem) -> Spectrum | None:
     eigenvalues = problem.eigenvalues(values, rank)
     kept = min(rank, len(vectors), problem.rule.count(eigenvalues))
     if kept:
-        bound = problem.promise.whiteness(largest, float(values[rank - 1]))
+        bound = problem.promise.whiteness(top, values.item(rank - 1))
         # No gain is above 1/√λ, so the first test needs none of them.
         if most_error + solver_error > bound * values[kept - 1]:
             if errors is None:

@@ -18,6 +18,7 @@ _SHARE_SLACK = 1e-12
 @dataclass
 class Gains(Record, tag="gains"):
     values: Floats  # one for each component
+    active: int  # how many non-null directions have a gain
     null: float  # for a null direction that is kept
     complete: bool  # whether the directions beyond the components are kept too
     eps: float
@@ -76,7 +77,7 @@ class GainRule(Record, tag="gain_rule"):
 
     def gains(self, spectrum: Eigenvalues, count: int | None = None) -> Gains:
         values = spectrum.leading(self.count(spectrum) if count is None else count)
-        largest = float(spectrum.values[0])
+        largest = spectrum.values.item(0)
         live = min(len(values), spectrum.rank)
         if self.rcond is not None:
             live = int(np.count_nonzero(values[:live] > self.rcond * largest))
@@ -96,10 +97,10 @@ class GainRule(Record, tag="gain_rule"):
 
         at_zero = max(level, eps) if self.eps_floor else level + eps
         null = at_zero**-0.5 if at_zero and self.rcond is None else 0.0
-        gains = 1 / np.sqrt(self._with_eps(shrunk, eps) if eps else shrunk)
+        gains = (self._with_eps(shrunk, eps) if eps else shrunk) ** -0.5
         if live < len(values):
             gains = np.concatenate([gains, np.full(len(values) - live, null)])
-        return Gains(gains, null, self.n_components is None, eps, shrinkage)
+        return Gains(gains, live, null, self.n_components is None, eps, shrinkage)
 
     def _with_eps(self, values: Floats, eps: float) -> Floats:
         return np.maximum(values, eps) if self.eps_floor else values + eps

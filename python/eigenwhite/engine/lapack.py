@@ -15,9 +15,7 @@ from .._types import Floats
 from .operand import product, weighted_outer
 
 # Eigen's solver has the least overhead, but is unblocked.
-EIGEN_LIMIT = 64
-# Up to here NumPy's driver will do, and SciPy need not be imported.
-_NUMPY_LIMIT = 255
+EIGEN_LIMIT = 160
 # After a threaded call OpenBLAS spins for 0.1 s on cores that our kernels need, so only work
 # that gains more than that gets its threads.
 _THREADED_FLOPS = 1500**3
@@ -88,31 +86,27 @@ def _require_success(info: int) -> None:
 def eigh(
     matrix: Floats, wanted: Callable[[Floats], int] = len, solver: str = "auto"
 ) -> tuple[Floats, Floats]:
-    """All eigenvalues, descending, and as rows the first `wanted(eigenvalues)` eigenvectors."""
-    order = len(matrix)
-    if solver == "eigen" or (solver == "auto" and order <= EIGEN_LIMIT):
+    """All eigenvalues, descending, and as rows the first `wanted(eigenvalues)` eigenvectors.
+
+    The matrix may be overwritten.
+    """
+    if len(matrix) <= {"auto": EIGEN_LIMIT, "eigen": len(matrix), "lapack": 1}[solver]:
         values, vectors = _native.eigh(matrix)
         return values, vectors[: wanted(values)]
-    if order > _NUMPY_LIMIT:
-        return _eigh_in_stages(matrix, wanted)
-    with _threads.limit(order**3):
-        values, columns = np.linalg.eigh(matrix)
-    values = values[::-1].copy()
-    return values, columns.T[::-1][: wanted(values)].copy()
+    return _eigh_in_stages(matrix, wanted)
 
 
 def _eigh_in_stages(matrix: Floats, wanted: Callable[[Floats], int]) -> tuple[Floats, Floats]:
     """dsyevd's three stages, with the last on our kernels and for the wanted vectors alone."""
     lapack, order = _scipy_lapack(), len(matrix)
-    # The negated matrix gives descending eigenvalues, and a power of two keeps squares in range.
-    unit = -np.ldexp(1.0, np.frexp(max(matrix.max(), -matrix.min()))[1])
     with _threads.limit(order**3):
         reflectors, diagonal, off_diagonal, factors, _ = lapack.dsytrd(
-            (matrix / unit).T, lower=1, lwork=64 * order, overwrite_a=1
+            matrix.T, lower=1, lwork=64 * order, overwrite_a=1
         )
-        values, columns, info = lapack.dstevd(diagonal, off_diagonal)
+        # Negated, so that the eigenvalues descend.
+        values, columns, info = lapack.dstevd(-diagonal, -off_diagonal)
     _require_success(info)
-    values *= unit
+    values = 0 - values
     count = wanted(values)
     vectors = columns.T if count == order else columns.T[:count].copy()
     _apply_reflectors(reflectors.T, factors, vectors)

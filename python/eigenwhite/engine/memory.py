@@ -39,9 +39,10 @@ def fits(size: float) -> bool:
     return size <= _TRIVIAL_BYTES or size <= available_bytes()
 
 
-def require(size: float, what: str, remedy: str) -> None:
-    if not fits(size):
+def require(size: float, what: str, remedy: str, *details: object) -> None:
+    """Raise unless `size` more bytes fit. `details` fill the {} in `what`, only then."""
+    if size > _TRIVIAL_BYTES and size > (available := available_bytes()):
         raise TooLargeError(
-            f"{what} needs {size / 1e9:,.1f} GB of memory, and {available_bytes() / 1e9:,.1f} GB "
-            f"is available. {remedy}"
+            f"{what.format(*details)} needs {size / 1e9:,.2f} GB of memory, and "
+            f"{available / 1e9:,.2f} GB is available. {remedy}"
         )

@@ -193,8 +193,9 @@ def moments_of(
     if not diagonal:
         memory.require(
             8 * 3 * features**2,
-            f"The covariance of {features} features",
+            "The covariance of {} features",
             "Fit on an array of all the samples with fewer n_components, or use PatchWhitener.",
+            features,
         )
     single = RESULT[table.dtype] is FLOAT32
     rounded = rounded and single and table.rows * features**2 > _FEWEST_ROUNDED

@@ -10,9 +10,10 @@ from ..inputs.table import Table
 from . import accuracy
 from .gains import GainRule
 from .moments import Scatter, Weights, out_of_range
-from .operand import Operand, product, reciprocal, weighted_outer
+from .operand import Operand, product, reciprocal, smallest, weighted_outer
 from .spectrum import Eigenvalues, Spectrum, orient
 
+_SMALLEST_DEVIATION = math.sqrt(accuracy.FLOAT64_VARIANCES[0])
 _PROJECTED_VALUES = 1 << 19
 
 
@@ -58,7 +59,7 @@ class Problem:
         rounding *= scatter.roundoff * max(2.0, 1 + math.sqrt(self.features / self.count))
         margin = deviations - rounding
         self.varying: Array | None = None  # which features aren't constant, unless all
-        if margin.min() < math.sqrt(accuracy.FLOAT64_VARIANCES[0]):
+        if smallest(margin) < _SMALLEST_DEVIATION:
             self.varying = (margin > 0) & (variances >= accuracy.FLOAT64_VARIANCES[0])
             self._require_in_range(~self.varying)
             deviations, rounding = deviations * self.varying, rounding * self.varying
@@ -69,15 +70,16 @@ class Problem:
             self.scale = reciprocal(deviations)
             deviations = variances = (deviations > 0).astype(float)
             rounding *= self.scale
-        self.deviations, self.total = deviations, float(variances.sum())
+        self.deviations, self.total = deviations, math.fsum(variances.tolist())
         # A direction is null if its deviation is under the floor once each feature is divided by
         # this. A constant feature's is zero.
         self.sizes = np.maximum(deviations, rounding / self.promise.floor)
+        self._variances = variances
 
     def _require_in_range(self, constant: Array) -> None:
         """Single rows of minute values have no variance of their own to be refused for."""
         means = np.abs(self.scatter.mean[constant])
-        minute = (means > 0) & (means < math.sqrt(accuracy.FLOAT64_VARIANCES[0]))
+        minute = (means > 0) & (means < _SMALLEST_DEVIATION)
         if self.scatter.weight == self.scatter.weight_squares and minute.any():
             raise out_of_range("small")
 
@@ -92,7 +94,7 @@ class Problem:
 
     def uncertainty(self) -> Floats:
         """e such that the error of wᵀ·covariance·w is about Σ eⱼwⱼ² at most."""
-        error = accuracy.FLOAT64_ERROR * self.deviations**2
+        error = accuracy.FLOAT64_ERROR * self._variances
         if self.scatter.error is not None:
             rounded = self.scatter.error / self.divisor
             error += rounded if self.scale is None else rounded * self.scale * self.scale
@@ -135,7 +137,7 @@ class Problem:
         if axes is not None:
             kept = min(self.rule.count(eigenvalues), eigenvalues.rank)
             # A view of a few rows would keep all the others alive.
-            whole = axes.base if isinstance(axes.base, np.ndarray) else axes
+            whole = axes if axes.base is None else axes.base
             axes = axes[:kept].copy() if kept * self.features < 0.9 * whole.size else axes[:kept]
             duals = None if duals is None else duals[:kept].copy()
             orient(axes, duals)

@@ -18,6 +18,7 @@ from .svd import solve_by_svd
 
 SOLVERS = ("auto", "covariance", "gram", "svd")
 
+_TRIVIAL_VALUES = 1 << 20
 _SMALLER = "Ask for fewer n_components, use fewer samples, or for images use PatchWhitener."
 
 
@@ -66,7 +67,16 @@ def enough(scatter: Scatter | None, ddof: float) -> Scatter:
     return scatter
 
 
-def _require_room(order: int, values: float, what: str) -> None:
+def _require_room(task: Task, solver: str, rows: float, features: int) -> None:
+    order = (
+        features if solver == "covariance" else rows if solver == "gram" else min(rows, features)
+    )
+    if task.diagonal or order * max(order, features) < _TRIVIAL_VALUES:
+        return
+    wanted = task.rule.n_components
+    kept = wanted if isinstance(wanted, int) else min(rows, features)
+    values = 8 * order * features if solver == "svd" else 5 * order**2 + kept * features
+    what = f"The {solver} solver on {rows:.0f} samples of {features} features"
     memory.require(8 * values, what, _SMALLER)
     if order > lapack.MAX_ORDER:
         raise ValueError(f"{what} is beyond LAPACK's limit of {lapack.MAX_ORDER} rows. {_SMALLER}")
@@ -88,8 +98,7 @@ def solve_moments(task: Task, scatter: Scatter) -> Spectrum:
     problem = task.problem(enough(scatter, task.ddof))
     if spectrum := _without_solver(task, problem, "covariance"):
         return spectrum
-    features = problem.features
-    _require_room(features, 5 * features**2, f"Decomposing the covariance of {features} features")
+    _require_room(task, "covariance", problem.count, problem.features)
     return solve_directly(problem) or solve_rescaled(problem)
 
 
@@ -102,7 +111,7 @@ def solve_table(
     if solver == "auto":
         solver = "gram" if rows < features else "covariance"
     diagonal = task.diagonal or (solver != "covariance" and rows < features)
-    _require_room_for(task, solver, rows, features)
+    _require_room(task, solver, rows, features)
 
     # A failed float32 pass wastes a decomposition too, which only tall data makes up for.
     rounded = solver == "covariance" and rows > 4 * features
@@ -119,15 +128,5 @@ def solve_table(
     if spectrum is None and solver == "gram":
         spectrum = solve_by_gram(problem)
         if spectrum is None:
-            _require_room_for(task, "svd", rows, features)
+            _require_room(task, "svd", rows, features)
     return spectrum or solve_by_svd(problem), scatter if task.diagonal or not diagonal else None
-
-
-def _require_room_for(task: Task, solver: str, rows: int, features: int) -> None:
-    if task.diagonal:
-        return
-    order = {"covariance": features, "gram": rows}.get(solver, min(rows, features))
-    wanted = task.rule.n_components
-    kept = wanted if isinstance(wanted, int) else min(rows, features)
-    values = 8 * order * features if solver == "svd" else 6 * order**2 + kept * features
-    _require_room(order, values, f"The {solver} solver on {rows} samples of {features} features")

@@ -48,7 +48,7 @@ class Whitening(Record, tag="whitening"):
     @property
     def active(self) -> int:
         """How many non-null directions have a gain."""
-        return int(np.count_nonzero(self.gains.values[: self.spectrum.eigenvalues.rank]))
+        return self.gains.active
 
     def _readers(self, rows: Floats) -> Floats:
         """Leading components with the duals in place of their axes."""
@@ -168,7 +168,9 @@ class Whitening(Record, tag="whitening"):
         axes = self.components if truncated and null else spectrum.axes
         if truncated or len(axes) == features:
             null = 0.0
-        readers, excess = self._readers(axes), gains[: len(axes)] - null
+        readers, excess = self._readers(axes), gains[: len(axes)]
+        if null:
+            excess = excess - null
         wide_data = spectrum.eigenvalues.count < features
         if not dense and features > _ALWAYS_DENSE and (wide_data or 2 * len(axes) < features):
             diagonal_term = np.full(features, null) if null else None
@@ -179,7 +181,7 @@ class Whitening(Record, tag="whitening"):
             matrix = weighted_outer(axes, np.abs(excess))
             matrix *= -1
         else:
-            matrix = weighted_outer(axes, np.abs(excess))
+            matrix = weighted_outer(axes, np.abs(excess) if null else excess)
         if null:
             matrix.flat[:: features + 1] += null
         return Affine(Linear(matrix))
@@ -218,7 +220,7 @@ class Whitening(Record, tag="whitening"):
                 return True
         if active == 0:
             return not self.gains.null < high
-        largest, gain = float(values[0]) ** 0.5, float(self.gains.values[active - 1])
+        largest, gain = values.item(0) ** 0.5, self.gains.values.item(active - 1)
         if not (largest < high and low < gain < high):
             return True
         limit = accuracy.FLOAT32_AMPLIFICATION

@@ -22,7 +22,7 @@ class Layout(Record, tag="layout"):
 
     @classmethod
     def of(cls, table: Table, axis: int | None) -> "Layout":
-        eight_bit = spans_eight_bits(table.dtype, (part for _, part in table.scan()))
+        eight_bit = spans_eight_bits(table.dtype, table.parts)
         return cls(table.sample_shape, axis, len(table.shape), table.labels, table.named, eight_bit)
 
     @property
@@ -44,7 +44,7 @@ class Layout(Record, tag="layout"):
 
     def including(self, table: Table) -> "Layout":
         """The layout after training on `table` too."""
-        if self.eight_bit or not spans_eight_bits(table.dtype, (part for _, part in table.scan())):
+        if self.eight_bit or not spans_eight_bits(table.dtype, table.parts):
             return self
         return replace(self, eight_bit=True)
 
@@ -65,11 +65,14 @@ class Layout(Record, tag="layout"):
             _require_same_labels(self.labels, table.labels)
         unbatched = self.arrange(table, self.sample_shape, owner)
         if self.eight_bit and table.dtype.kind == "f":
-            refuse_unit_scale((part for _, part in table.scan()), table.name)
+            refuse_unit_scale(table.parts(), table.name)
         return table, unbatched
 
     def arrange(self, table: Table, sample_shape: Shape, owner: str) -> bool:
         """Find samples of this shape in `table`, and say whether it is one unbatched sample."""
+        if self.axis is None and table.shape[1:] == sample_shape:
+            table.arrange(None)
+            return False
         features = math.prod(sample_shape)
         unbatched = False
         if self.axis is not None:

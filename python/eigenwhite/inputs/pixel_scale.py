@@ -1,15 +1,15 @@
 """Catches images scaled to [0, 1] on their way into a model of 8-bit pixels."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from .._types import Array
 
 
-def spans_eight_bits(dtype: np.dtype[np.generic], parts: Iterable[Array]) -> bool:
+def spans_eight_bits(dtype: np.dtype[np.generic], parts: Callable[[], Iterable[Array]]) -> bool:
     """Whether the data is uint8, and not all of it lies in [0, 1]."""
-    return dtype == np.uint8 and any(part.size and part.max() > 1 for part in parts)
+    return dtype.char == "B" and any(part.size and part.max() > 1 for part in parts())
 
 
 def refuse_unit_scale(parts: Iterable[Array], name: str) -> None:

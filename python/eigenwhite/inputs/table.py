@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,10 +13,9 @@ from .values import ROUNDOFF, Locator, as_array, at_index, readable, readable_dt
 _BLOCK_BYTES = 1 << 24
 
 
-class Block(NamedTuple):
-    key: tuple[slice, ...]  # its place in the data
-    rows: slice  # its place among the samples
-    array: Array  # the sample axes first
+# Some samples: their place in the data, their place among the samples, and the values with the
+# sample axes first.
+Block = tuple[tuple[slice, ...], slice, Array]
 
 
 def is_stream(data: Data) -> bool:
@@ -49,10 +48,12 @@ class Table:
             data = self._unwrap(data)
         self.data = data
         self.shape: Shape = data.shape
+        dtype = data.dtype
+        readable_as_stored = dtype in ROUNDOFF
+        self.in_memory = readable_as_stored and type(data) is np.ndarray
         if self.labels is None:
-            self.dtype = data.dtype if data.dtype in ROUNDOFF else readable_dtype(data.dtype, name)
+            self.dtype = dtype if readable_as_stored else readable_dtype(dtype, name)
             self.roundoff = ROUNDOFF[self.dtype]
-        self.in_memory = type(data) is np.ndarray and data.dtype in ROUNDOFF
 
     def _unwrap(self, data: Data) -> Any:
         if library := frames.library_of(data):
@@ -140,14 +141,14 @@ class Table:
             natural = max(least, _BLOCK_BYTES // (self.features * self.dtype.itemsize))
             most = natural if most is None else min(most, natural)
         elif most is None or most >= self.rows:
-            return (Block((), slice(0, self.rows), self.samples_first(self.data)),)
+            return (((), slice(0, self.rows), self.samples_first(self.data)),)
         return self._slices(most)
 
     def _slices(self, most: int) -> Iterator[Block]:
         if self.rows == 0:
             return
         for key, rows in self._keys(most):
-            yield Block(key, rows, self.samples_first(self._read(key)))
+            yield key, rows, self.samples_first(self._read(key))
 
     def _keys(self, most: int) -> Iterator[tuple[tuple[slice, ...], slice]]:
         """Cut the first sample axis whose steps are small enough, and step through those before."""
@@ -167,12 +168,15 @@ class Table:
         """All the samples at once, sample axes first."""
         return self.samples_first(self.data if self.in_memory else self._read((slice(None),)))
 
-    def scan(self) -> Iterator[tuple[tuple[slice, ...], Array]]:
-        """Small parts of the data as it is stored, for checks that stop at their first finding."""
+    def _scan(self) -> Iterator[tuple[tuple[slice, ...], Array]]:
         if self.rows:
             for key, _ in self._keys(max(1, (1 << 16) // self.features)):
                 yield key, self._read(key)
 
+    def parts(self) -> Iterator[Array]:
+        """Small parts of the data as it is stored, for checks that stop at their first finding."""
+        return (part for _, part in self._scan())
+
     def require_finite(self) -> None:
-        for key, part in self.scan():
+        for key, part in self._scan():
             require_finite(part, self.name, self._locator(key))

@@ -135,13 +135,15 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
             `out`, or a new array: float32 for float32 and for types of 16 bits or fewer, and
             otherwise float64.
         """
-        table, unbatched = self._fitted.layout.admit(X, type(self).__name__)
-        return self._transform(table, unbatched, X, out)
-
-    def _transform(self, table: Table, unbatched: bool, X: Data, out: Any) -> Any:
         state = self._fitted
+        table, unbatched = state.layout.admit(X, type(self).__name__)
+        return self._transform(state, table, unbatched, X, out)
+
+    def _transform(
+        self, state: TableState, table: Table, unbatched: bool, X: Data, out: Any
+    ) -> Any:
         affine = state.forward
-        shape = table.sample_shape if state.solved().keeps_shape else (affine.last.outputs,)
+        shape = table.sample_shape if state.keeps_shape else (affine.last.outputs,)
         result = apply(affine, table, shape, out, unbatched)
         return self._in_container(result, X) if out is None else result
 
@@ -157,7 +159,7 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
         table = self._fit(X, sample_weight)
         assert table is not None
         try:
-            return self._transform(table, False, X, out)
+            return self._transform(self._fitted, table, False, X, out)
         except BaseException:
             self._state = before
             raise

@@ -89,6 +89,10 @@ class TableState(Record, tag="table_state"):
         self.solution = solution
 
     @cached
+    def keeps_shape(self) -> bool:
+        return self.solved().keeps_shape
+
+    @cached
     def forward(self) -> Affine:
         affine, settings = self.solved().forward, self.settings
         if settings.clip is None and not settings.normalize:
