@@ -28,7 +28,9 @@ class Whitening(Record, tag="whitening"):
 
     @classmethod
     def of(cls, spectrum: Spectrum, rule: GainRule, form: str) -> "Whitening":
-        count = spectrum.eigenvalues.features if form == "standardize" else None
+        count = None
+        if form == "standardize" and rule.n_components is None:
+            count = spectrum.eigenvalues.features
         return cls(spectrum, rule.gains(spectrum.eigenvalues, count), form)
 
     @property
@@ -39,7 +41,13 @@ class Whitening(Record, tag="whitening"):
     @property
     def keeps_shape(self) -> bool:
         """Whether there is one output for each feature."""
+        if self.form == "cholesky":
+            return not self._truncated
         return self.form not in ("rotate", "pca")
+
+    @property
+    def _truncated(self) -> bool:
+        return not self.gains.complete and self.count < self.spectrum.eigenvalues.features
 
     @cached
     def components(self) -> Floats:
@@ -63,7 +71,7 @@ class Whitening(Record, tag="whitening"):
         elif self.form == "pca":
             core = Affine(Linear(self._readers(self.components).T, gains))
         elif self.form == "cholesky":
-            core = Affine(Linear(self._inverse_cholesky.T))
+            core = Affine(Linear(self._cholesky[1].T))
         else:
             core = self._symmetric(gains, self.gains.null)
         return self._on_samples(core)
@@ -86,7 +94,7 @@ class Whitening(Record, tag="whitening"):
         elif self.form == "pca":
             core = Affine(Linear(self.components), scale=inverse_gains)
         elif self.form == "cholesky":
-            core = Affine(Linear(lapack.invert_lower(self._inverse_cholesky).T))
+            core = Affine(Linear(self._cholesky[0].T))
         else:
             core = self._symmetric(inverse_gains, self.gains.null and 1 / self.gains.null)
         if spectrum.scale is not None:
@@ -161,10 +169,10 @@ class Whitening(Record, tag="whitening"):
         """null·I + Σ (gᵢ − null)·axisᵢ·dualᵢᵀ, with no square matrix where the rank is low."""
         spectrum, features = self.spectrum, self.spectrum.eigenvalues.features
         if spectrum.axes is None:
-            diagonal = np.empty(features)
-            diagonal[np.argsort(-spectrum.deviations, kind="stable")] = gains
+            diagonal = np.zeros(features)
+            diagonal[np.argsort(-spectrum.deviations, kind="stable")[: len(gains)]] = gains
             return diagonal_map(diagonal * (spectrum.deviations > 0))
-        truncated = not self.gains.complete and self.count < features
+        truncated = self._truncated
         axes = self.components if truncated and null else spectrum.axes
         if truncated or len(axes) == features:
             null = 0.0
@@ -187,16 +195,25 @@ class Whitening(Record, tag="whitening"):
         return Affine(Linear(matrix))
 
     @cached
-    def _inverse_cholesky(self) -> Floats:
-        """L⁻¹ from the QL factors of ZCA's matrix, which no choice of units can spoil."""
+    def _cholesky(self) -> tuple[Floats, Floats]:
+        """L and its inverse. For a truncated covariance, L has k columns."""
+        if self._truncated:
+            gains = self.gains.values[:, None]
+            root = self.components / gains
+            turn = lapack.orthonormal_rows(root[:, : self.count].T)
+            turn *= np.where(product(turn, root).diagonal() < 0, -1, 1)[:, None]
+            return product(turn, root).T, product(turn, self._readers(self.components) * gains)
+        # L⁻¹ is in the QL factors of ZCA's matrix, which no choice of units can spoil.
         zca = self._symmetric(self.gains.values, self.gains.null, dense=True).last.operand.array.T
         lower = lapack.triangular_factor(zca[:, ::-1])[::-1, ::-1]
-        return np.asarray(lower * np.sign(lower.diagonal())[:, None] + 0.0)
+        inverse = lower * np.sign(lower.diagonal())[:, None] + 0.0
+        return lapack.invert_lower(inverse), inverse
 
     def dependent_feature(self) -> int | None:
         """The first feature that earlier ones explain, if the regularised C is singular."""
         spectrum, active = self.spectrum, self.active
-        if self.gains.null or active == spectrum.eigenvalues.features:
+        needed = self.count if self._truncated else spectrum.eigenvalues.features
+        if self.gains.null or active == needed:
             return None
         assert spectrum.axes is not None
         if active == 0:
@@ -225,7 +242,7 @@ class Whitening(Record, tag="whitening"):
             return True
         limit = accuracy.FLOAT32_AMPLIFICATION
         has_null = active < (spectrum.eigenvalues.features if self.gains.complete else self.count)
-        if has_null and self.gains.null * spectrum.deviations.max() > limit:
+        if has_null and self.gains.null * largest > limit:
             return True
         if spectrum.axes is None or gain * largest <= limit:
             return False

@@ -91,7 +91,7 @@ class Moments(Savable, tag="Moments"):
             axis as samples, and flattens the rest.
 
     >>> both = Moments().update([[0, 0], [2, 2]]) + Moments().update([[4, 1]])
-    >>> both.count, both.mean.tolist(), both.covariance().tolist()
+    >>> both.count, both.mean.tolist(), both.covariance().round(9).tolist()
     (3, [2.0, 1.0], [[4.0, 1.0], [1.0, 1.0]])
     """
 

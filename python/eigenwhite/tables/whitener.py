@@ -28,7 +28,8 @@ class Whitener(WhiteningAttributes, TableEstimator, tag="Whitener"):
             "cholesky" is triangular. "standardize" only scales. "auto" is "pca" when
             `n_components` is given, and otherwise "zca".
         n_components: A count; a share of the variance, for the fewest components that reach it;
-            or None to drop nothing.
+            or None to drop nothing. "standardize" zeroes the features of least variance, and
+            "cholesky" factors the truncated covariance, which gives k columns.
         eps: Added to each eigenvalue, in the data's variance units. Or a rule: "auto" (the least
             that keeps unseen data from being amplified), "plateau" (the noise level of the
             spectrum) or a share of the largest eigenvalue, such as "0.1%".
@@ -124,9 +125,4 @@ def parse_method(method: Any, rule: GainRule) -> tuple[str, bool]:
     method = parameters.choice("method", method, METHODS)
     if method == "auto":
         return "zca" if rule.n_components is None else "pca", False
-    if rule.n_components is not None and method in ("cholesky", "standardize"):
-        raise ValueError(
-            f"method={method!r} has no components to drop. Leave n_components as None, "
-            "or use 'pca' or 'zca'."
-        )
     return method.removesuffix("-cor"), method.endswith("-cor")

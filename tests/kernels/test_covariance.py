@@ -1,0 +1,67 @@
+import eigenwhite as ew
+import numpy as np
+import pytest
+from eigenwhite import _native, reference
+from eigenwhite.engine.operand import Operand
+from support import DTYPES, LAYOUTS, TOLERANCE, assert_close, result_dtype, values
+
+SHAPES = [(2, 1), (3, 2), (127, 3), (129, 7), (513, 17), (1000, 25), (257, 49), (70, 130)]
+SHAPES += [(9001, 33), (2100, 200), (600, 900)]
+
+
+def check(X):
+    expected = reference.covariance(X.astype("f8"))
+    tolerance = TOLERANCE[np.dtype("f8") if X.itemsize == 1 else result_dtype(X.dtype)]
+    covariance = ew.kernels.covariance(X)
+    assert_close(covariance, expected, tolerance)
+    assert (covariance == covariance.T).all()
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+@pytest.mark.parametrize("dtype", ["u1", "f4", "f8"])
+def test_sizes(rng, threads, shape, dtype):
+    check(values(rng, shape, dtype))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_dtypes_and_layouts(rng, dtype, layout):
+    check(LAYOUTS[layout](values(rng, (531, 37), dtype)))
+    check(LAYOUTS[layout](values(rng, (140, 3, 5), dtype)))
+
+
+@pytest.mark.parametrize("extreme", [0, 255])
+def test_eight_bit_sums_are_exact(extreme):
+    X = np.full((300_001, 5), extreme, np.uint8)
+    X[0] = 255 - extreme
+    assert_close(ew.kernels.covariance(X), np.full((5, 5), 255**2 / len(X)), 1e-15)
+
+
+def test_large_integers_lose_no_digits(rng):
+    small = rng.integers(0, 100, (500, 4))
+    assert_close(ew.kernels.covariance(small + 2**60), reference.covariance(small))
+
+
+def test_one_hot_rounding_does_not_add_up(rng):
+    X = np.eye(30, dtype="f4")[rng.integers(0, 30, 200_000)]
+    assert_close(ew.kernels.covariance(X), reference.covariance(X.astype("f8")), 2e-6)
+
+
+def test_same_input_gives_same_bits(rng, threads):
+    X = values(rng, (40_000, 40), "f4")
+    first = ew.kernels.covariance(X)
+    assert all((ew.kernels.covariance(X) == first).all() for _ in range(5))
+
+
+@pytest.mark.parametrize("shape", [(1, 9), (5, 300), (51, 1031), (300, 700)], ids=str)
+@pytest.mark.parametrize("layout", ["C", "Fortran", "strided"])
+@pytest.mark.parametrize(("dtype", "products"), [("i1", "exact"), ("f8", "float64")])
+def test_gram(rng, threads, shape, layout, dtype, products):
+    X = LAYOUTS[layout](values(rng, shape, dtype))
+    assert_close(_native.gram(Operand(X), products), X.astype("f8") @ X.T)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (300, 11), (3000, 150)], ids=str)
+def test_weighted_scatter(rng, threads, shape):
+    X, weights = values(rng, shape, "f8"), rng.random(shape[0])
+    assert_close(_native.scatter(Operand(X), weights, "float64"), X.T * weights @ X)

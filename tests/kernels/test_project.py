@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from eigenwhite.engine.affine import Affine, Linear
+from eigenwhite.engine.operand import product
+from support import DTYPES, LAYOUTS, assert_close, result_dtype, values
+
+SHAPES = [(1, 1, 1), (1, 700, 100), (3, 5, 2), (13, 16, 16), (130, 33, 49), (7, 1100, 401)]
+SHAPES += [(5000, 9, 7), (700, 530, 390)]
+
+
+def check(rng, X, outputs, out=None):
+    weights = rng.standard_normal((X.shape[1], outputs))
+    shift, bias = X.mean(axis=0, dtype="f8") + 0.1, rng.standard_normal(outputs)
+    out = np.empty((len(X), outputs), result_dtype(X.dtype)) if out is None else out
+    assert Affine(Linear(weights), shift=shift, bias=bias).apply(X, 1, out)
+    assert_close(out, (X - shift) @ weights + bias)
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+@pytest.mark.parametrize("dtype", ["u1", "f4", "f8"])
+def test_sizes(rng, threads, shape, dtype):
+    check(rng, values(rng, shape[:2], dtype), shape[2])
+
+
+@pytest.mark.parametrize("layout", ["C", "Fortran", "strided", "reversed", "unaligned"])
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_dtypes_and_layouts(rng, dtype, layout):
+    X = LAYOUTS[layout](values(rng, (203, 37), dtype))
+    check(rng, X, 21)
+    check(rng, X, 32, LAYOUTS[layout](np.zeros((203, 32), result_dtype(dtype))))
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+@pytest.mark.parametrize("layout", ["C", "Fortran"])
+def test_unpacked_product(rng, threads, shape, layout):
+    left, right = rng.standard_normal(shape[:2]), LAYOUTS[layout](rng.standard_normal(shape[1:]))
+    onto = rng.standard_normal(shape[::2])
+    expected = onto + left @ right
+    assert_close(product(left, right, onto=onto), expected)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_row_has_the_same_bits_in_any_batch(rng, threads, dtype):
+    X, affine = values(rng, (301, 600), dtype), Affine(Linear(rng.standard_normal((600, 77))))
+    whole, alone = np.empty((301, 77), dtype), np.empty((1, 77), dtype)
+    affine.apply(X, 1, whole)
+    for row in (0, 150, 300):
+        affine.apply(X[row : row + 1], 1, alone)
+        assert (alone == whole[row]).all()
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+def test_clipping_does_not_hide_a_bad_value(rng, bad):
+    X = values(rng, (50, 9), "f4")
+    X[49, 8] = bad
+    affine = Affine(Linear(rng.standard_normal((9, 5))), clip=1.0)
+    assert not affine.apply(X, 1, np.empty((50, 5), "f4"))

@@ -1,0 +1,84 @@
+import json
+import pickle
+import zipfile
+
+import eigenwhite as ew
+import numpy as np
+import pytest
+from eigenwhite.storage import files
+from support import correlated
+
+
+@pytest.fixture
+def saved(rng, tmp_path):
+    path = tmp_path / "model"
+    ew.Whitener().fit(correlated(rng, 50, 4)).save(path)
+    return path
+
+
+@pytest.mark.parametrize("shape", [(100, 6), (10, 80)], ids=str)
+@pytest.mark.parametrize(
+    "model",
+    [ew.PCA(3, whiten=True), ew.Whitener("zca-cor", eps="auto", clip=2, normalize=True)],
+    ids=repr,
+)
+def test_round_trip(rng, tmp_path, shape, model):
+    X = correlated(rng, *shape, "f4")
+    model.fit(X).save(tmp_path / "model")
+    for copy in (ew.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        assert repr(copy) == repr(model)
+        assert (copy.transform(X) == model.transform(X)).all()
+        assert (copy.components_ == model.components_).all()
+
+
+def test_moments_round_trip(rng, tmp_path):
+    moments = ew.Moments().update(correlated(rng, 50, 4))
+    moments.save(tmp_path / "moments")
+    assert (ew.load(tmp_path / "moments").covariance() == moments.covariance()).all()
+
+
+def test_it_is_a_plain_npz_at_exactly_that_path(saved):
+    assert [path.name for path in saved.parent.iterdir()] == ["model"]
+    with np.load(saved, allow_pickle=False) as arrays:
+        assert json.loads(arrays["header"].tobytes())["version"] == files.FORMAT_VERSION
+        assert not any(array.dtype.hasobject for array in arrays.values())
+
+
+def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
+    before, model = saved.read_bytes(), ew.load(saved)
+
+    def full_disk(descriptor):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        model.save(saved)
+    with pytest.raises(ew.NotFittedError):
+        ew.PCA().save(saved)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_a_newer_format_is_refused(saved, monkeypatch):
+    model = ew.load(saved)
+    with monkeypatch.context() as patch:
+        patch.setattr(files, "FORMAT_VERSION", files.FORMAT_VERSION + 1)
+        model.save(saved)
+    with pytest.raises(ValueError, match="Upgrade eigenwhite"):
+        ew.load(saved)
+
+
+def test_a_claim_of_a_huge_array_is_refused(tmp_path):
+    header = {"descr": "<f8", "fortran_order": False, "shape": (10**12,)}
+    with zipfile.ZipFile(tmp_path / "huge", "w") as file, file.open("header.npy", "w") as member:
+        np.lib.format.write_array_header_1_0(member, header)
+    with pytest.raises(ValueError, match="not the size that it claims"):
+        ew.load(tmp_path / "huge")
+
+
+def test_other_files_are_refused(saved):
+    np.savez(saved.with_suffix(".npz"), x=np.ones(3))
+    saved.write_bytes(saved.read_bytes()[:-30])
+    for path in (saved, saved.with_suffix(".npz")):
+        with pytest.raises(ValueError, match="damaged, or is not an eigenwhite model"):
+            ew.load(path)

@@ -1,0 +1,40 @@
+import eigenwhite as ew
+import pytest
+from sklearn.utils import estimator_checks as checks
+
+# The checks fit a handful of samples.
+pytestmark = pytest.mark.filterwarnings("ignore::eigenwhite.AmplificationWarning")
+
+ESTIMATORS = [
+    ew.PCA(),
+    ew.PCA(1, whiten=True, standardize=True),
+    *(ew.Whitener(method) for method in ("zca", "pca", "zca-cor", "standardize")),
+    ew.Whitener("cholesky", shrinkage=0.1),
+]
+
+
+@pytest.mark.filterwarnings("ignore:Estimator .* does not inherit")
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+def test_check_estimator(estimator):
+    results = checks.check_estimator(estimator, on_skip=None, on_fail=None)
+    assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
+    assert sum(result["status"] == "passed" for result in results) > 40
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+@pytest.mark.parametrize(
+    "check",
+    [
+        checks.check_dataframe_column_names_consistency,
+        checks.check_get_feature_names_out_error,
+        checks.check_transformer_get_feature_names_out,
+        checks.check_transformer_get_feature_names_out_pandas,
+        checks.check_set_output_transform,
+        checks.check_set_output_transform_pandas,
+        checks.check_global_output_transform_pandas,
+        checks.check_set_output_transform_polars,
+        checks.check_global_set_output_transform_polars,
+    ],
+)
+def test_names_and_output(estimator, check):
+    check(type(estimator).__name__, estimator)
