@@ -32,21 +32,26 @@ endfunction()
 function(add_kernels isa)
   set(name _eigenwhite_${isa})
   add_extension(${name}
+    cpp/bindings/images.cpp
     cpp/bindings/module.cpp
     cpp/bindings/views.cpp
+    cpp/kernels/blend.cpp
+    cpp/kernels/contrast.cpp
+    cpp/kernels/convolve.cpp
     cpp/kernels/copy.cpp
     cpp/kernels/eigh.cpp
+    cpp/kernels/filter_bank.cpp
+    cpp/kernels/lags.cpp
     cpp/kernels/load.cpp
     cpp/kernels/moments.cpp
     cpp/kernels/project.cpp
     cpp/kernels/scatter.cpp
+    cpp/kernels/shrink.cpp
     cpp/runtime/pool.cpp)
   target_include_directories(${name} SYSTEM PRIVATE cpp/third_party/eigen)
   target_compile_definitions(${name} PRIVATE EIGENWHITE_MODULE=${name} EIGEN_DONT_PARALLELIZE)
   # No implicit fusing, so that a value doesn't depend on which code path computed it.
   target_compile_options(${name} PRIVATE -ffp-contract=off -fno-math-errno -Wno-psabi ${ARGN})
-  # GCC flags the deliberately undefined operands inside its own intrinsics (GCC bug 105593).
-  target_compile_options(${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   target_link_libraries(${name} PRIVATE Threads::Threads)
 endfunction()
 
@@ -58,5 +63,7 @@ check_cxx_symbol_exists(__x86_64__ "" EIGENWHITE_X86)
 if(EIGENWHITE_X86)
   set(avx2 -mavx2 -mfma -mf16c)
   add_kernels(avx2 ${avx2})
-  add_kernels(avx512 ${avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl -mavx512vnni)
+  # GCC flags the deliberately undefined operands inside its own intrinsics (GCC bug 105593).
+  add_kernels(avx512 ${avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl -mavx512vnni
+              -Wno-uninitialized $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 endif()

@@ -8,18 +8,8 @@ import pytest
 from eigenwhite import reference
 
 from . import inputs
+from .errors import relative_error, variance_error, whiteness
 from .race import OURS
-
-
-def whiteness(whitened):
-    whitened = np.asarray(whitened)
-    covariance = np.cov(whitened.T, dtype=np.float64)
-    return float(np.abs(covariance - np.eye(len(covariance))).max())
-
-
-def relative_error(result, exact):
-    result = np.asarray(result).reshape(len(result), -1)[: len(exact)]
-    return float(np.abs(result - exact).max() / np.abs(exact).max())
 
 
 def floats(X):
@@ -122,10 +112,6 @@ REDUCERS = {
     "faiss": faiss_pca,
     "OpenCV": opencv_pca,
 }
-
-
-def variance_error(projected, exact):
-    return float(np.abs(np.var(projected, axis=0, ddof=1, dtype=np.float64) / exact - 1).max())
 
 
 @pytest.mark.parametrize("contender", REDUCERS)

@@ -12,6 +12,7 @@ from pytest_benchmark.utils import get_machine_id
 from .race import OURS, Job, measure
 
 JOBS: dict[str, Job] = {}
+REMARKS: list[str] = []
 
 
 def pytest_configure(config):
@@ -35,6 +36,12 @@ def race(benchmark, request):
         job.results[request.node.callspec.params["contender"]] = result
 
     return enter
+
+
+@pytest.fixture
+def remark():
+    """remark(line) adds a measurement that isn't a race, above the table."""
+    return REMARKS.append
 
 
 def _duration(seconds):
@@ -70,6 +77,9 @@ def _rows(job):
 
 
 def pytest_terminal_summary(terminalreporter):
+    write = terminalreporter.write_line
+    for line in ["", *REMARKS]:
+        write(line)
     if not JOBS:
         return
     rows = [_rows(job) for job in JOBS.values()]
@@ -78,7 +88,6 @@ def pytest_terminal_summary(terminalreporter):
     cells = [line.strip("|").split("|") for line in lines]
     widths = [max(len(row[i]) for row in cells) for i in range(len(cells[0]))]
     cells.insert(1, ["-" * width for width in widths])
-    write = terminalreporter.write_line
     write("")
     for row in cells:
         write("|" + "|".join(map(str.ljust, row, widths)) + "|")

@@ -59,3 +59,7 @@ def faces(count):
 def photo():
     image = _real("kodak", "kodim05")
     return _pink_images(1, (512, 768, 3))[0] if image is None else image
+
+
+def photos():
+    return [_real("kodak", f"kodim0{i}") for i in range(1, 9)] if label("") == "" else [photo()]

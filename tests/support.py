@@ -121,3 +121,10 @@ def run_python(code, *arguments, timeout=240, **environment):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout.strip()
+
+
+def photo(rng, shape, dtype="u1"):
+    """Smooth pixels from 0 to 255 with some noise, for a shape (…, rows, columns, channels)."""
+    walk = rng.standard_normal(shape).cumsum(-3).cumsum(-2)
+    walk = (walk + walk.mean(axis=-1, keepdims=True)) * 35 / (walk.std() or 1)
+    return np.clip(120 + walk + 4 * rng.standard_normal(shape), 0, 255).round().astype(dtype)

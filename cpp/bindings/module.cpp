@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <string>
 
+#include "bindings/images.hpp"
 #include "bindings/views.hpp"
 #include "kernels/eigh.hpp"
 #include "kernels/moments.hpp"
@@ -24,20 +25,13 @@ __attribute__((visibility("default"))) void eigenwhite_set_num_threads(int count
 namespace eigenwhite {
 namespace {
 
-Products products_of(const std::string& name, const Operand& operand) {
-  if (name == "float32") return Products::float32;
-  if (name == "float64") return Products::float64;
-  require(name == "exact" && operand.samples.item == 1, "exact products need 8-bit samples");
-  return Products::exact;
-}
-
 py::tuple bind_moments(const py::tuple& samples, py::handle weights, double total,
                        const std::string& products, bool diagonal) {
   const Operand operand = operand_of(samples);
   const Index d = operand.features();
   require(operand.rows() > 0 && d > 0, "there are no values");
   const double* const row_weights = doubles_of(weights, operand.rows());
-  const Products arithmetic = products_of(products, operand);
+  const Products arithmetic = products_of(products, operand.samples);
   const bool rounded = arithmetic == Products::float32 && !diagonal;
   Doubles mean(d), mean_low(d), spread(rounded ? d : 0),
       matrix = diagonal ? Doubles(d) : Doubles({d, d});
@@ -52,21 +46,23 @@ py::tuple bind_moments(const py::tuple& samples, py::handle weights, double tota
                         report.finite, report.underflowed, report.off_centre);
 }
 
-Doubles bind_scatter(const py::tuple& samples, py::handle weights, const std::string& products) {
+py::tuple bind_scatter(const py::tuple& samples, py::handle weights, const std::string& products) {
   const Operand operand = operand_of(samples);
   require(operand.features() > 0, "there are no features");
   const double* const row_weights = doubles_of(weights, operand.rows());
-  const Products arithmetic = products_of(products, operand);
-  Doubles matrix({operand.features(), operand.features()});
-  const WithoutGil released;
-  scatter(operand, row_weights, arithmetic, {matrix.mutable_data()});
-  return matrix;
+  const Products arithmetic = products_of(products, operand.samples);
+  Doubles matrix({operand.features(), operand.features()}), sums(operand.features());
+  {
+    const WithoutGil released;
+    scatter(operand, row_weights, arithmetic, {matrix.mutable_data(), sums.mutable_data()});
+  }
+  return py::make_tuple(matrix, sums);
 }
 
 Doubles bind_gram(const py::tuple& samples, const std::string& products) {
   const Operand operand = operand_of(samples);
   require(operand.rows() > 0, "there are no samples");
-  const Products arithmetic = products_of(products, operand);
+  const Products arithmetic = products_of(products, operand.samples);
   Doubles matrix({operand.rows(), operand.rows()});
   const WithoutGil released;
   gram(operand, arithmetic, matrix.mutable_data());
@@ -75,7 +71,7 @@ Doubles bind_gram(const py::tuple& samples, const std::string& products) {
 
 template <class T>
 py::array_t<T> packed_as(const Operand& right) {
-  const Index size = packed_size<T>(right);
+  const Index size = packed_size<T>(right.rows(), right.features());
   T* const values = static_cast<T*>(allocate_long_lived(size * sizeof(T)));
   py::array_t<T> packed(size, values, py::capsule(values, std::free));
   const WithoutGil released;
@@ -101,8 +97,8 @@ bool bind_project(const py::tuple& left, const py::tuple& right, py::handle pack
   if (!packed.is_none()) {
     const Samples panels = samples_of(packed, 0);
     require(panels.dtype == (wide ? Dtype::f64 : Dtype::f32) &&
-                panels.features.size() ==
-                    (wide ? packed_size<double>(job.right) : packed_size<float>(job.right)),
+                panels.features.size() == (wide ? packed_size<double>(job.right.rows(), k)
+                                                : packed_size<float>(job.right.rows(), k)),
             "the packed weights don't match");
     job.packed = panels.data;
   }
@@ -167,6 +163,7 @@ PYBIND11_MODULE(EIGENWHITE_MODULE, module) {
   module.def("project", bind_project);
   module.def("eigh", bind_eigh, py::arg("matrix").noconvert());
   module.def("orient", bind_orient, py::arg("rows").noconvert());
+  define_image_kernels(module);
   module.def("get_num_threads", num_threads);
   module.def("set_num_threads", set_num_threads);
   module.def("build_info", build_info);

@@ -46,6 +46,21 @@ Samples samples_of(py::handle object, Index split) {
   return samples;
 }
 
+Images images_of(py::handle object) {
+  const py::array array = array_of(object);
+  require(array.ndim() == 4, "expected images as (count, rows, columns, channels)");
+  const auto *const shape = array.shape(), *const strides = array.strides();
+  return {samples_of(object, 1),
+          shape[0],
+          shape[1],
+          shape[2],
+          shape[3],
+          strides[0],
+          strides[1],
+          strides[2],
+          strides[3]};
+}
+
 Samples output_of(py::handle object, Index split) {
   const Samples samples = samples_of(object, split);
   require(samples.dtype == Dtype::f32 || samples.dtype == Dtype::f64, "the output must be floats");
@@ -61,6 +76,22 @@ const double* doubles_of(py::handle object, Index size) {
   return static_cast<const double*>(array.data());
 }
 
+const std::int64_t* indices_of(py::handle object, Index limit) {
+  if (!Indices::check_(object)) throw py::type_error("expected a contiguous int64 array");
+  const py::array array = array_of(object);
+  const auto* const first = static_cast<const std::int64_t*>(array.data());
+  require(std::all_of(first, first + array.size(), [&](auto i) { return 0 <= i && i < limit; }),
+          "an index is out of range");
+  return first;
+}
+
+Products products_of(const std::string& name, const Samples& samples) {
+  if (name == "float32") return Products::float32;
+  if (name == "float64") return Products::float64;
+  require(name == "exact" && samples.item == 1, "exact products need 8-bit samples");
+  return Products::exact;
+}
+
 Operand operand_of(const py::tuple& fields) {
   Operand operand{samples_of(fields[0], fields[1].cast<Index>())};
   const Index d = operand.features();
@@ -69,6 +100,15 @@ Operand operand_of(const py::tuple& fields) {
   operand.shift = doubles_of(shift, operand.period * d);
   operand.shift_low = doubles_of(fields[3], operand.period * d);
   operand.scale = doubles_of(fields[4], d);
+  if (const py::object picks = fields[5]; !picks.is_none()) {
+    operand.samples.picked = array_of(picks).size();
+    operand.samples.picks = indices_of(picks, operand.samples.rows.size());
+  }
+  if (!fields[6].is_none()) {
+    const auto how = fields[6].cast<py::tuple>();
+    operand.preparation = {doubles_of(how[0], d), doubles_of(how[1], d), how[2].cast<bool>(), {}};
+    if (!how[3].is_none()) operand.preparation->eps = how[3].cast<double>();
+  }
   return operand;
 }
 

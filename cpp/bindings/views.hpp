@@ -3,7 +3,8 @@
 
 #include <pybind11/numpy.h>
 
-#include "kernels/samples.hpp"
+#include "kernels/images.hpp"
+#include "kernels/scatter.hpp"
 #include "runtime/pool.hpp"
 
 namespace eigenwhite {
@@ -11,6 +12,7 @@ namespace eigenwhite {
 namespace py = pybind11;
 
 using Doubles = py::array_t<double, py::array::c_style>;
+using Indices = py::array_t<std::int64_t, py::array::c_style>;
 
 void require(bool condition, const char* message);
 
@@ -19,11 +21,18 @@ Samples samples_of(py::handle array, Index split);
 // The same for a writeable array of float32 or float64.
 Samples output_of(py::handle array, Index split);
 
+Images images_of(py::handle array);
+
+Products products_of(const std::string& name, const Samples& samples);
+
 // From the tuple eigenwhite.engine.operand.Operand.
 Operand operand_of(const py::tuple& fields);
 
 // The values of a contiguous float64 array of exactly this size, or null for None.
 const double* doubles_of(py::handle array, Index size);
+
+// The values of a contiguous int64 array, all of which must be in [0, limit).
+const std::int64_t* indices_of(py::handle array, Index limit);
 
 // Lets other Python threads run, and Ctrl-C through, while a kernel works.
 class WithoutGil {

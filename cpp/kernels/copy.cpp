@@ -9,6 +9,7 @@ namespace eigenwhite {
 namespace {
 
 constexpr Index kChunk = 16;  // bytes in the narrowest vector register
+constexpr Index kShortLoop = 5;
 
 // Interleaves the low (Half = 0) or high (Half = 1) halves of a and b.
 template <int Half, class V, std::size_t... I>
@@ -39,12 +40,20 @@ EIGEN_ALWAYS_INLINE void transpose_square(const char* from, Index from_step, cha
   unrolled<n>([&](auto i) { write(to + i * to_step, lines[i]); });
 }
 
-// Copies rows of at least Size bytes. The last move of a row overlaps the one before it.
+// Copies at least Size bytes. The last move overlaps the one before it.
+template <Index Size>
+EIGEN_ALWAYS_INLINE void copy_bytes(const char* from, char* to, Index bytes) {
+  for (Index j = 0; j < bytes - Size; j += Size) {
+    std::memcpy(to + j, from + j, Size);
+    asm("");  // or the compiler turns this short loop into a call
+  }
+  std::memcpy(to + bytes - Size, from + bytes - Size, Size);
+}
+
 template <Index Size>
 void copy_rows(Block from, Block to, Index rows, Index bytes) {
   for (Index i = 0; i < rows; ++i, from.data += from.row_step, to.data += to.row_step) {
-    for (Index j = 0; j < bytes - Size; j += Size) std::memcpy(to.data + j, from.data + j, Size);
-    std::memcpy(to.data + bytes - Size, from.data + bytes - Size, Size);
+    copy_bytes<Size>(from.data, to.data, bytes);
   }
 }
 
@@ -59,8 +68,10 @@ void copy_words(Block from, Block to, Index rows, Index columns) {
     return copy_rows<item>(from, to, rows, bytes);
   }
   // Let the inner loop follow the array's memory: the other block is a tile in cache.
-  if (std::abs(from.row_step) + std::abs(to.row_step) <
-      std::abs(from.column_step) + std::abs(to.column_step)) {
+  // A loop of a few steps costs more than the jumps that it saves.
+  const bool rows_are_closer = std::abs(from.row_step) + std::abs(to.row_step) <
+                               std::abs(from.column_step) + std::abs(to.column_step);
+  if (std::min(rows, columns) < kShortLoop ? columns < rows : rows_are_closer) {
     std::swap(from.row_step, from.column_step);
     std::swap(to.row_step, to.column_step);
     std::swap(rows, columns);
@@ -101,16 +112,54 @@ void for_each_block(const Samples& samples, Range rows, Range features, char* ti
   });
 }
 
+// Picked rows are found a batch at a time, and then copied one run of features at a time.
+template <class Word>
+void gather_picks(const Samples& samples, Range rows, Range features, char* tile, Index row_step) {
+  constexpr Index kBatch = 32, item = sizeof(Word);
+  const Index step = samples.features.step();
+  const char* starts[kBatch];
+  for (Index b = 0; b < rows.pieces(kBatch); ++b, tile += kBatch * row_step) {
+    const Range batch = rows.piece(b, kBatch);
+    for (Index i = 0; i < batch.size; ++i) starts[i] = samples.at(batch.first + i, 0);
+    samples.features.for_each_run(features, [&](Range run) {
+      const Index offset = samples.features.offset(run.first), bytes = run.size * item;
+      const auto copy_each = [&](auto copy) {
+        char* to = tile + (run.first - features.first) * item;
+        for (Index i = 0; i < batch.size; ++i, to += row_step) copy(starts[i] + offset, to);
+      };
+      if (step == item && bytes >= 16) {
+        copy_each([&](const char* from, char* to) { copy_bytes<16>(from, to, bytes); });
+      } else if (step == item && bytes >= 4) {
+        copy_each([&](const char* from, char* to) { copy_bytes<4>(from, to, bytes); });
+      } else {
+        copy_each([&](const char* from, char* to) {
+          for (Index j = 0; j < run.size; ++j) write(to + j * item, read<Word>(from + j * step));
+        });
+      }
+    });
+  }
+}
+
+template <class Visit>
+void with_word(Index item, Visit visit) {
+  if (item == 1) return visit(std::uint8_t{});
+  if (item == 2) return visit(std::uint16_t{});
+  if (item == 4) return visit(std::uint32_t{});
+  return visit(std::uint64_t{});
+}
+
 }  // namespace
 
 void copy_block(Block from, Block to, Index rows, Index columns, Index item) {
-  if (item == 1) return copy_words<std::uint8_t>(from, to, rows, columns);
-  if (item == 2) return copy_words<std::uint16_t>(from, to, rows, columns);
-  if (item == 4) return copy_words<std::uint32_t>(from, to, rows, columns);
-  return copy_words<std::uint64_t>(from, to, rows, columns);
+  with_word(item, [&](auto word) { copy_words<decltype(word)>(from, to, rows, columns); });
 }
 
 void gather(const Samples& samples, Range rows, Range features, char* tile, Index row_step) {
+  if (samples.picks) {
+    return with_word(samples.item, [&](auto word) {
+      gather_picks<decltype(word)>(samples, rows, features, tile, row_step);
+    });
+  }
   for_each_block(samples, rows, features, tile, row_step,
                  [&](Block array, Block part, Index height, Index width) {
                    copy_block(array, part, height, width, samples.item);

@@ -1,9 +1,13 @@
 #include "kernels/load.hpp"
 
+#include <cmath>
+
 #include "kernels/copy.hpp"
 
 namespace eigenwhite {
 namespace {
+
+constexpr Index kPreparedBytes = 12 << 10;
 
 template <class Source>
 struct Type {
@@ -41,10 +45,39 @@ EIGEN_ALWAYS_INLINE Packet<T> read_shifted(const char* from, Packet<T> shift) {
   }
 }
 
+// Centres and scales one row by its own statistics.
+template <class T>
+void prepare_row(T* row, Index size, const Preparation& how) {
+  using P = Packet<T>;
+  const Index last = (size - 1) / kLanes<T> * kLanes<T>;
+  const P valid = first_lanes<T>(size - last);
+  const auto sum_about = [&](P centre, auto add) {
+    P sums[2] = {add(P{}, pand(ploadu<P>(row + last) - centre, valid)), P{}};
+    for (Index j = 0; j < last; j += kLanes<T>) {
+      sums[0] = add(std::exchange(sums[1], sums[0]), ploadu<P>(row + j) - centre);
+    }
+    return predux(sums[0] + sums[1]);
+  };
+  // Taken about the first value, the mean of a flat row is exact.
+  const P first = pset1<P>(row[0]);
+  const T share = T{1} / size;
+  const P mean = first + pset1<P>(share * sum_about(first, [](P sum, P x) { return sum + x; }));
+  T factor = 1;
+  if (how.eps) {
+    const T power = share * sum_about(mean, [](P sum, P x) { return pmadd(x, x, sum); }) +
+                    static_cast<T>(*how.eps);
+    // An overflow must show in the result.
+    factor = (power == 0 ? 0 : 1 / std::sqrt(power)) + (power - power);
+  }
+  const P centre = how.center ? mean : P{}, scale = pset1<P>(factor);
+  for (Index j = 0; j <= last; j += kLanes<T>)
+    pstoreu(row + j, (ploadu<P>(row + j) - centre) * scale);
+}
+
 }  // namespace
 
 Lookahead::Lookahead(const Samples& samples, Range rows, Range features, Index steps) {
-  if (rows.size <= 0 || !samples.rows.even() || !samples.features.even()) return;
+  if (rows.size <= 0 || samples.picks || !samples.rows.even() || !samples.features.even()) return;
   const bool by_column = samples.column_major();
   if (!by_column && !samples.features.dense(samples.item)) return;
   strip_ = samples.at(rows.first, features.first);
@@ -61,11 +94,16 @@ Lookahead::Lookahead(const Samples& samples, Range rows, Range features, Index s
 template <class T>
 Loader<T>::Loader(const Operand& operand)
     : samples_(operand.samples),
+      preparation_(operand.preparation),
       period_(operand.period),
       pitch_(round_up(operand.features(), kLanes<T>) + kLanes<T>),
       convert_rows_(with_source_type(samples_.dtype, [](auto source) {
         return &Loader::convert_rows<typename decltype(source)::type>;
       })) {
+  if (preparation_) {
+    unprepared_ = std::make_unique<Loader>(
+        Operand{samples_, preparation_->shift, nullptr, preparation_->scale});
+  }
   if (!operand.shift && !operand.scale) return;
   using Given = Eigen::Map<const Eigen::ArrayXd>;
   using Term = Eigen::Map<Eigen::Array<T, Eigen::Dynamic, 1>>;
@@ -121,18 +159,36 @@ void Loader<T>::convert_rows(const char* from, Index step, Range rows, Range fea
   }
 }
 
+// A row's statistics need all of it, whichever features are asked for.
+template <class T>
+void Loader<T>::load_prepared(Range rows, Range features, T* tile, Index stride,
+                              LoadScratch& scratch) const {
+  const Range all{0, samples_.features.size()};
+  const Index height = std::clamp<Index>(kPreparedBytes / sizeof(T) / pitch_, 1, rows.size);
+  char* const bytes = scratch.prepared.reserve(height * pitch_ * sizeof(T));
+  T* const whole = reinterpret_cast<T*>(bytes);
+  for (Index r = 0; r < rows.pieces(height); ++r) {
+    const Range part = rows.piece(r, height);
+    unprepared_->load(part, all, whole, pitch_, scratch);
+    for (Index i = 0; i < part.size; ++i) prepare_row(whole + i * pitch_, all.size, *preparation_);
+    convert_rows<T>(bytes + features.first * sizeof(T), pitch_ * sizeof(T), part, features,
+                    tile + r * height * stride, stride);
+  }
+}
+
 template <class T>
 void Loader<T>::load(Range rows, Range features, T* tile, Index stride,
-                     Buffer<char>& scratch) const {
+                     LoadScratch& scratch) const {
+  if (preparation_) return load_prepared(rows, features, tile, stride, scratch);
   const Index reach = round_up(features.size, kLanes<T>) * samples_.item;
   const auto load_gathered = [&](Range part) {
     const Index step = reach % 1024 == 0 ? reach + kCacheLine : reach;
-    char* const raw = scratch.reserve(part.size * step);
+    char* const raw = scratch.gathered.reserve(part.size * step);
     gather(samples_, part, features, raw, step);
     (this->*convert_rows_)(raw, step, part, features, tile + (part.first - rows.first) * stride,
                            stride);
   };
-  if (!samples_.features.dense(samples_.item) ||
+  if (samples_.picks || !samples_.features.dense(samples_.item) ||
       samples_.features.run(features).size < features.size) {
     return load_gathered(rows);
   }

@@ -27,6 +27,10 @@ class Lookahead {
   Index strips_ = 0, strip_step_ = 0, length_ = 0, position_ = 0, quota_ = 0;
 };
 
+struct LoadScratch {
+  Buffer<char> gathered, prepared;
+};
+
 // Shared by the threads of a kernel, each of which brings its own scratch.
 template <class T>
 class Loader {
@@ -35,7 +39,7 @@ class Loader {
 
   // tile(i, j) = operand(rows.first + i, features.first + j). Rows are `stride` apart, and each
   // is padded with zeros to a whole number of packets.
-  void load(Range rows, Range features, T* tile, Index stride, Buffer<char>& scratch) const;
+  void load(Range rows, Range features, T* tile, Index stride, LoadScratch& scratch) const;
 
   const Samples& samples() const { return samples_; }
 
@@ -44,7 +48,11 @@ class Loader {
   void convert_rows(const char* from, Index step, Range rows, Range features, T* tile,
                     Index stride) const;
 
-  const Samples& samples_;
+  void load_prepared(Range rows, Range features, T* tile, Index stride, LoadScratch& scratch) const;
+
+  const Samples samples_;
+  const std::optional<Preparation> preparation_;
+  std::unique_ptr<Loader> unprepared_;
   Index period_, pitch_;
   // (x - shift) * scale + offset, where offset carries the part of the shift that T can't hold.
   Buffer<T> terms_;

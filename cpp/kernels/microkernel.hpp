@@ -18,8 +18,9 @@ constexpr Index kBlockRows = 4, kBlockPackets = 2;
 
 template <class T>
 struct Floating {
-  using Real = T;  // what the loader produces
-  using Lane = T;  // what a panel holds
+  using Real = T;   // what the loader produces
+  using Lane = T;   // what a panel holds
+  using Value = T;  // one of a lane's kGroup
   using Register = Packet<T>;
   static constexpr Index kGroup = 1;  // values multiplied in one lane
   static constexpr Index kPackets = kBlockPackets;
@@ -43,6 +44,7 @@ struct Exact {
   static Register broadcast(Lane value) { return Register{} + value; }
 
 #ifdef __AVX512VNNI__
+  using Value = std::int8_t;
   static constexpr Index kGroup = 4, kPackets = kBlockPackets;
   // The instruction takes one side unsigned.
   static constexpr double kRightBias = 128;
@@ -53,6 +55,7 @@ struct Exact {
     return sum;
   }
 #else
+  using Value = std::int16_t;
   // The unfused product needs a spare register.
   static constexpr Index kGroup = 2, kPackets = 2;
   static constexpr double kRightBias = 0;
@@ -91,7 +94,23 @@ constexpr Index kPanel = Arithmetic::kPackets * kWidth<Arithmetic>;
 
 template <class Arithmetic, Index Rows, Index Packets>
 struct BlockSums {
-  typename Arithmetic::Register at[Rows][Packets];
+  using Register = typename Arithmetic::Register;
+  Register at[Rows][Packets];
+
+  EIGEN_ALWAYS_INLINE BlockSums() {
+    unrolled<Rows>([&](auto i) { unrolled<Packets>([&](auto j) { at[i][j] = Register{}; }); });
+  }
+
+  // One step of the product: at[i][j] += left(i) * right(j), lane by lane.
+  template <class Left, class Right>
+  EIGEN_ALWAYS_INLINE void add(Left left, Right right) {
+    Register columns[Packets];
+    unrolled<Packets>([&](auto j) { columns[j] = Arithmetic::prepare(right(j)); });
+    unrolled<Rows>([&](auto i) {
+      const Register row = left(i);
+      unrolled<Packets>([&](auto j) { at[i][j] = Arithmetic::madd(row, columns[j], at[i][j]); });
+    });
+  }
 
   // Calls visit(row, packet, sum) for each register.
   template <class Visit>
@@ -112,19 +131,12 @@ EIGEN_ALWAYS_INLINE BlockSums<Arithmetic, Rows, Packets> multiply(
     const typename Arithmetic::Lane* panel, Index depth, Index panel_step = 0) {
   using Register = typename Arithmetic::Register;
   BlockSums<Arithmetic, Rows, Packets> sums;
-  unrolled<Rows>([&](auto i) { unrolled<Packets>([&](auto j) { sums.at[i][j] = Register{}; }); });
   do {
-    Register right[Packets];
-    unrolled<Packets>([&](auto j) {
-      const Index at =
-          j / Arithmetic::kPackets * panel_step + j % Arithmetic::kPackets * kWidth<Arithmetic>;
-      right[j] = Arithmetic::prepare(read<Register>(panel + at));
-    });
-    unrolled<Rows>([&](auto i) {
-      const Register value = Arithmetic::broadcast(left[i * row_step]);
-      unrolled<Packets>(
-          [&](auto j) { sums.at[i][j] = Arithmetic::madd(value, right[j], sums.at[i][j]); });
-    });
+    sums.add([&](auto i) { return Arithmetic::broadcast(left[i * row_step]); },
+             [&](auto j) {
+               return read<Register>(panel + j / Arithmetic::kPackets * panel_step +
+                                     j % Arithmetic::kPackets * kWidth<Arithmetic>);
+             });
     left += depth_step;
     panel += kPanel<Arithmetic>;
   } while (--depth > 0);

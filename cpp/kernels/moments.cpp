@@ -20,12 +20,11 @@ constexpr Index kStageValues = 4096;
 
 // The mean of a strided sample of the rows that have weight, taken about the first of them so
 // that a constant column comes out exact.
-ArrayXd pilot_mean(const Samples& samples, const double* weights) {
-  const Operand plain{samples};
+ArrayXd pilot_mean(const Operand& plain, const double* weights) {
   const Loader<double> loader(plain);
   const Index n = plain.rows(), d = plain.features();
   const Index gap = n / std::clamp<Index>(n / 8, std::min<Index>(n, 8), kPilotRows);
-  Buffer<char> scratch;
+  LoadScratch scratch;
   ArrayXd first = ArrayXd::Zero(tile_stride<double>(d)), row(first.size()), sum = ArrayXd::Zero(d);
   Index count = 0;
   // The growing jitter keeps the stride from locking on to periodic data.
@@ -51,7 +50,7 @@ bool column_sums(const Operand& operand, const double* weights, double* sums, do
   const Index chunk = even_piece(rows.size, rows.size / ceil_div(4 * workers, strips), height);
   const Index chunks = rows.pieces(chunk), pitch = strips * width;
   Eigen::ArrayXXd totals = Eigen::ArrayXXd::Zero(2 * pitch, chunks);
-  std::vector<Buffer<char>> scratch(workers);
+  std::vector<LoadScratch> scratch(workers);
   std::vector<Buffer<double>> stages(workers);
   std::atomic<bool> underflowed{false};
   parallel_for(chunks * strips, workers, [&](Index task, int worker) {
@@ -97,7 +96,7 @@ PassReport moments(Operand operand, const double* weights, double total, Product
   } else if (operand.shift) {
     shift = Eigen::Map<const ArrayXd>(operand.shift, d).unaryExpr(representable);
   } else {
-    shift = pilot_mean(operand.samples, weights).unaryExpr(representable);
+    shift = pilot_mean(operand, weights).unaryExpr(representable);
   }
   operand.shift = shift.data();
 

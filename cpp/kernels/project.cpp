@@ -4,9 +4,9 @@
 #include <cmath>
 #include <vector>
 
-#include "kernels/copy.hpp"
 #include "kernels/load.hpp"
 #include "kernels/microkernel.hpp"
+#include "kernels/store.hpp"
 #include "runtime/pool.hpp"
 
 namespace eigenwhite {
@@ -24,7 +24,7 @@ constexpr Index kColumns = kPanel<Floating<T>>;
 
 // Packs right[depth, columns] as consecutive panels of depth.size rows.
 template <class T>
-void pack_block(const Loader<T>& right, Range depth, Range columns, T* panels, Buffer<char>& raw) {
+void pack_block(const Loader<T>& right, Range depth, Range columns, T* panels, LoadScratch& raw) {
   // Pieces short enough for the cache, visited in the order of the array's memory.
   const Index height = right.samples().column_major() ? 128 : 8;
   const Index bands = depth.pieces(height), strips = columns.pieces(kColumns<T>);
@@ -43,7 +43,7 @@ class Projector {
   static constexpr Index kW = kLanes<T>, kItem = sizeof(T);
 
   struct Scratch {
-    Buffer<char> raw;
+    LoadScratch raw;
     Buffer<T> stage, weights, result;
     Buffer<float> narrowed;
   };
@@ -64,7 +64,7 @@ class Projector {
         rows_{0, job.left.rows()},
         depth_{0, job.left.features()},
         columns_{0, out.features.size()},
-        clip_(static_cast<T>(std::min<double>(job.clip, std::numeric_limits<T>::max()))),
+        clip_(clip_limit<T>(job.clip)),
         direct_(out.item == kItem && out.rows.even() && out.rows.step() % kItem == 0 &&
                 out.features.even() && out.features.dense(kItem) && columns_.size % kW == 0 &&
                 reinterpret_cast<std::uintptr_t>(out.data) % kItem == 0) {
@@ -102,11 +102,7 @@ class Projector {
 
     const Index strips = columns_.pieces(width);
     std::vector<Scratch> scratch(workers);
-    // Each worker starts in its own part of the output, so they don't queue to fault in a page.
-    const Index tasks = rows_.pieces(height) * strips, share = ceil_div(tasks, workers);
-    parallel_for(share * workers, workers, [&](Index turn, int worker) {
-      const Index task = turn % workers * share + turn / workers;
-      if (task >= tasks) return;
+    spread_for(rows_.pieces(height) * strips, workers, [&](Index task, int worker) {
       compute(rows_.piece(task / strips, height), columns_.piece(task % strips, width),
               scratch[worker]);
     });
@@ -139,7 +135,7 @@ class Projector {
     }
     if (predux(poison) != 0) finite_ = false;
     if (job_.normalize) normalize(result, stride, rows.size);
-    if (!direct_) store(result, stride, rows, columns, scratch);
+    if (!direct_ && !store(result, stride, out_, rows, columns, scratch.narrowed)) finite_ = false;
   }
 
   Pass fetch(Range depth, Range columns, Scratch& scratch) const {
@@ -158,9 +154,7 @@ class Projector {
   }
 
   EIGEN_ALWAYS_INLINE static P finished(P value, const T* bias, P limit, P& poison) {
-    value += ploadu<P>(bias);
-    poison = Eigen::internal::por(poison, value - value);
-    return pmax(pmin(value, limit), -limit);
+    return checked_and_clipped(value + ploadu<P>(bias), limit, poison);
   }
 
   void multiply_pass(Range rows, const Pass& pass, T* result, Index stride, P& poison,
@@ -229,20 +223,6 @@ class Projector {
     }
   }
 
-  void store(T* result, Index stride, Range rows, Range columns, Scratch& scratch) {
-    char* tile = reinterpret_cast<char*>(result);
-    if (out_.item != kItem) {
-      using Tile =
-          Eigen::Map<Eigen::Array<T, Eigen::Dynamic, Eigen::Dynamic>, 0, Eigen::OuterStride<>>;
-      Eigen::Map<Eigen::ArrayXXf, 0, Eigen::OuterStride<>> narrowed(
-          scratch.narrowed.reserve(rows.size * stride), columns.size, rows.size, stride);
-      narrowed = Tile(result, columns.size, rows.size, stride).template cast<float>();
-      if (!narrowed.allFinite()) finite_ = false;
-      tile = reinterpret_cast<char*>(narrowed.data());
-    }
-    spread(out_, rows, columns, tile, stride * out_.item);
-  }
-
   const Projection& job_;
   const Samples& out_;
   const Loader<T> left_;
@@ -264,8 +244,8 @@ bool project(const Projection& job, const Samples& out) {
 }
 
 template <class T>
-Index packed_size(const Operand& right) {
-  return right.rows() * round_up(right.features(), kColumns<T>);
+Index packed_size(Index rows, Index columns) {
+  return rows * round_up(columns, kColumns<T>);
 }
 
 template <class T>
@@ -275,7 +255,7 @@ void pack(const Operand& right, T* packed) {
   const int workers = workers_for(1.0 * depth.size * columns.size);
   const Index width =
       even_piece(columns.size, std::min(kMaxColumns, columns.size / workers), kColumns<T>);
-  std::vector<Buffer<char>> scratch(workers);
+  std::vector<LoadScratch> scratch(workers);
   parallel_for(columns.pieces(width), workers, [&](Index task, int worker) {
     const Range part = columns.piece(task, width);
     pack_block(loader, depth, part, packed + part.first * depth.size, scratch[worker]);
@@ -284,8 +264,8 @@ void pack(const Operand& right, T* packed) {
 
 template bool project<float>(const Projection&, const Samples&);
 template bool project<double>(const Projection&, const Samples&);
-template Index packed_size<float>(const Operand&);
-template Index packed_size<double>(const Operand&);
+template Index packed_size<float>(Index, Index);
+template Index packed_size<double>(Index, Index);
 template void pack<float>(const Operand&, float*);
 template void pack<double>(const Operand&, double*);
 

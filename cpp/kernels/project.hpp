@@ -25,7 +25,7 @@ bool project(const Projection& job, const Samples& out);
 
 // The right operand in the order that the micro-kernel reads it: packed_size() values.
 template <class T>
-Index packed_size(const Operand& right);
+Index packed_size(Index rows, Index columns);
 template <class T>
 void pack(const Operand& right, T* packed);
 

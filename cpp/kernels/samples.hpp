@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <cstdlib>
+#include <optional>
 
 #include "runtime/index.hpp"
 
@@ -75,13 +76,25 @@ struct Samples {
   Dtype dtype;
   Index item;  // bytes a value
   Axes rows, features;
+  // If not null, the matrix is just these `picked` rows, in this order.
+  const std::int64_t* picks = nullptr;
+  Index picked = 0;
 
   char* at(Index row, Index feature) const {
-    return data + rows.offset(row) + features.offset(feature);
+    return data + rows.offset(picks ? picks[row] : row) + features.offset(feature);
   }
 
   // Whether neighbouring rows lie closer in memory than neighbouring features.
-  bool column_major() const { return rows.step() == item && !features.dense(item); }
+  bool column_major() const { return !picks && rows.step() == item && !features.dense(item); }
+};
+
+// What is done to each sample by itself: y = (x - shift) * scale, with null for none; then y's
+// own mean is subtracted if `center`; then it is divided by sqrt(its variance + eps), if given.
+struct Preparation {
+  const double* shift;
+  const double* scale;
+  bool center;
+  std::optional<double> eps;
 };
 
 // Samples as a kernel reads them: (x - shift - shift_low) * scale, with null for none.
@@ -93,8 +106,9 @@ struct Operand {
   const double* shift_low = nullptr;
   const double* scale = nullptr;
   Index period = 1;
+  std::optional<Preparation> preparation{};  // comes before the shifts
 
-  Index rows() const { return samples.rows.size(); }
+  Index rows() const { return samples.picks ? samples.picked : samples.rows.size(); }
   Index features() const { return samples.features.size(); }
 };
 

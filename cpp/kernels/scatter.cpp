@@ -33,7 +33,7 @@ class SymmetricProduct {
   static constexpr bool kExact = std::is_same_v<Arithmetic, Exact>;
 
   struct Scratch {
-    Buffer<char> raw;
+    LoadScratch raw;
     Buffer<Real> stage, flipped;
     Buffer<Lane> slab;
   };

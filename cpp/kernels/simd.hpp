@@ -144,6 +144,18 @@ EIGEN_ALWAYS_INLINE void add_scaled(double* totals, V values, Packet<double> fac
   });
 }
 
+// The last step of a result: limits it to +-limit, and leaves NaN in `poison` unless it is finite.
+template <class P>
+EIGEN_ALWAYS_INLINE P checked_and_clipped(P value, P limit, P& poison) {
+  poison = Eigen::internal::por(poison, value - value);
+  return pmax(pmin(value, limit), -limit);
+}
+
+template <class T>
+T clip_limit(double clip) {
+  return static_cast<T>(std::min<double>(clip, std::numeric_limits<T>::max()));
+}
+
 // All bits set in the first `count` lanes, and none in the others.
 template <class T>
 EIGEN_ALWAYS_INLINE Packet<T> first_lanes(Index count) {

@@ -184,6 +184,15 @@ void parallel_for(Index tasks, int workers, const std::function<void(Index, int)
   if (job.error) std::rethrow_exception(job.error);
 }
 
+void spread_for(Index tasks, int workers, const std::function<void(Index, int)>& body) {
+  if (workers <= 1) return parallel_for(tasks, 1, body);
+  const Index share = ceil_div(tasks, workers);
+  parallel_for(share * workers, workers, [&](Index turn, int worker) {
+    const Index task = turn % workers * share + turn / workers;
+    if (task < tasks) body(task, worker);
+  });
+}
+
 void checkpoint() {
   if (current_job && current_job->failed) throw Cancelled{};
   if (!current_poll || Clock::now() - last_poll < kPollInterval) return;

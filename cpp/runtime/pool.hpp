@@ -21,6 +21,9 @@ int workers_for(double cycles);
 // everything itself while another caller has the pool. The first exception is rethrown.
 void parallel_for(Index tasks, int workers, const std::function<void(Index, int)>& body);
 
+// The same, but the workers start far apart, so they don't queue to fault in the same new pages.
+void spread_for(Index tasks, int workers, const std::function<void(Index, int)>& body);
+
 // Lets a long task be interrupted: throws if its job was cancelled or the poll below throws.
 void checkpoint();
 

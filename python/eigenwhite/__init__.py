@@ -5,6 +5,11 @@ from types import ModuleType
 
 from . import kernels
 from .errors import AmplificationWarning, NotFittedError, TooLargeError
+from .images.block_klt import BlockKLT
+from .images.contrast import normalize_contrast
+from .images.denoising import denoise
+from .images.loading import LoadedImages, load_images
+from .images.patch_whitener import PatchWhitener
 from .runtime import __version__, build_info, get_num_threads, set_num_threads
 from .storage import load
 from .tables.moments import Moments
@@ -14,15 +19,21 @@ from .tables.whitener import Whitener
 __all__ = [
     "PCA",
     "AmplificationWarning",
+    "BlockKLT",
+    "LoadedImages",
     "Moments",
     "NotFittedError",
+    "PatchWhitener",
     "TooLargeError",
     "Whitener",
     "__version__",
     "build_info",
+    "denoise",
     "get_num_threads",
     "kernels",
     "load",
+    "load_images",
+    "normalize_contrast",
     "set_num_threads",
 ]
 

@@ -16,7 +16,11 @@ def moments(
 ) -> tuple[Floats, Floats, Floats, Floats | None, bool, bool, bool]:
     """Returns mean, mean_low, matrix, spread, finite, underflowed, off_centre."""
 
-def scatter(samples: Operand, weights: Floats | None, products: Products, /) -> Floats: ...
+def scatter(
+    samples: Operand, weights: Floats | None, products: Products, /
+) -> tuple[Floats, Floats]:
+    """Returns Σ w·y·yᵀ and Σ w·y."""
+
 def gram(samples: Operand, products: Products, /) -> Floats: ...
 def pack(right: Operand, wide: bool, /) -> Array: ...
 def project(
@@ -34,5 +38,45 @@ def project(
 ) -> bool:
     """Multiplies in float64 if `wide`, else in float32. Returns whether all came out finite."""
 
+def lags(
+    images: Array, height: int, width: int, shift: Floats, products: Products, /
+) -> tuple[Floats, Floats]: ...
+def filter_bank(
+    images: Array,
+    height: int,
+    shift: Floats,
+    forward: Floats,
+    packed: Array,
+    inverse: Floats,
+    bias: Floats,
+    clip: float,
+    out: Array,
+    /,
+) -> bool: ...
+def convolve(
+    images: Array,
+    shift: Floats,
+    kernels: Floats,
+    bias: Floats,
+    top: int,
+    wide: bool,
+    clip: float,
+    out: Array,
+    /,
+) -> bool: ...
+def overlap_add(
+    patches: Array,
+    weights: Array | None,
+    window: Floats,
+    tops: Array,
+    lefts: Array,
+    canvas: Array,
+    coverage: Array,
+    /,
+) -> None: ...
+def shrink(coefficients: Array, pilot: Array | None, level: float, /) -> Array: ...
+def normalize_contrast(
+    images: Array, height: int, width: int, eps: float, eps_share: float, out: Array, /
+) -> bool: ...
 def eigh(matrix: Floats) -> tuple[Floats, Floats]: ...
 def orient(rows: Floats) -> Floats: ...

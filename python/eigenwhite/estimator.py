@@ -1,7 +1,9 @@
 """scikit-learn's estimator protocol, without importing scikit-learn."""
 
+import contextlib
 import inspect
 import sys
+from collections.abc import Iterator
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -31,6 +33,15 @@ class Estimator(Savable, Generic[State]):
         if self._state is None:
             raise not_fitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._state
+
+    @contextlib.contextmanager
+    def _unchanged_on_failure(self) -> Iterator[None]:
+        before = self._state
+        try:
+            yield
+        except BaseException:
+            self._state = before
+            raise
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments. `deep` adds nested estimators' as `name__argument`."""

@@ -1,17 +1,22 @@
 """The kernels as plain functions. Each has a NumPy twin in `eigenwhite.reference`."""
 
+from typing import Any
+
 import numpy as np
 
+from . import memory
 from ._types import Data, Floats
-from .engine import lapack, memory
+from .engine import lapack
 from .engine.moments import moments_of
 from .engine.solve import enough
 from .engine.spectrum import orient
+from .images.patch_map import PatchMap
 from .inputs import parameters
+from .inputs.images import ImageLayout, Images
 from .inputs.table import Table
-from .inputs.values import symmetric_matrix
+from .inputs.values import finite_floats, symmetric_matrix
 
-__all__ = ["covariance", "eigh"]
+__all__ = ["covariance", "eigh", "project_patches"]
 
 
 def covariance(X: Data) -> Floats:
@@ -43,3 +48,20 @@ def eigh(C: Data, solver: str = "auto") -> tuple[Floats, Floats]:
     values, vectors = lapack.eigh(matrix.copy(), solver=solver)
     orient(vectors)
     return values, np.transpose(vectors)
+
+
+def project_patches(images: Data, filters: Data, stride: int | tuple[int, int] = 1) -> Any:
+    """Each filter's dot product with the patches at 0, stride, 2·stride, …, with no patch matrix.
+
+    `filters` is (k, height, width, channels), or (k, height, width) for grey images. Images have
+    their channels last, and each gives (rows, columns, k).
+
+    >>> project_patches(np.arange(6).reshape(2, 3), np.ones((1, 2, 2))).tolist()
+    [[[8.0], [12.0]]]
+    """
+    bank = finite_floats(filters, "filters")
+    if bank.ndim not in (3, 4) or bank.size == 0:
+        raise ValueError(f"filters has shape {bank.shape}. Give (k, height, width, channels).")
+    layout = ImageLayout(bank.shape[3] if bank.ndim == 4 else 1, bank.ndim == 4, False)
+    patch_map = PatchMap(bank.shape[1:3], bank.reshape(len(bank), -1).T)
+    return patch_map.project(Images(images, -1 if layout.channels > 1 else None), layout, stride)

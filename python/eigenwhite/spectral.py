@@ -26,10 +26,7 @@ class SpectrumAttributes:
     @property
     def mean_(self) -> Floats:
         """(D,) What is subtracted from each sample."""
-        spectrum = self._whitening.spectrum
-        return frozen(
-            np.zeros_like(spectrum.deviations) if spectrum.mean is None else spectrum.mean
-        )
+        return frozen(self._whitening.mean)
 
     @property
     def components_(self) -> Floats:

@@ -64,4 +64,4 @@ def test_gram(rng, threads, shape, layout, dtype, products):
 @pytest.mark.parametrize("shape", [(1, 1), (300, 11), (3000, 150)], ids=str)
 def test_weighted_scatter(rng, threads, shape):
     X, weights = values(rng, shape, "f8"), rng.random(shape[0])
-    assert_close(_native.scatter(Operand(X), weights, "float64"), X.T * weights @ X)
+    assert_close(_native.scatter(Operand(X), weights, "float64")[0], X.T * weights @ X)

@@ -17,12 +17,14 @@ MODULES = {
 }
 # A part may import only itself and those on earlier lines.
 LAYERS = [
-    "_types _cached _eigenwhite_cpu errors",
-    "_native storage",
+    "_types _extras _cached _eigenwhite_cpu errors",
+    "_native progress memory storage",
     "inputs",
     "engine runtime",
     "estimator spectral",
     "tables",
+    "images processes",
+    "twod",
     "kernels",
     "__init__",
 ]

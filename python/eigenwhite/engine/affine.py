@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import _native
 from .._types import FLOAT32, FLOAT64, Array, Floats
-from .operand import NO_CLIP, Operand, materialize, product
+from .operand import NO_CLIP, Operand, Preparation, materialize, product
 
 # Larger weights are packed a block at a time by each call, which keeps memory flat.
 _KEPT_BYTES = 1 << 26
@@ -44,6 +44,7 @@ class Affine(NamedTuple):
     wide: bool = False  # whether float32 arithmetic would be too coarse
     clip: float = NO_CLIP
     normalize: bool = False
+    preparation: Preparation | None = None  # comes first of all
 
     @property
     def block_rows(self) -> int | None:
@@ -58,21 +59,23 @@ class Affine(NamedTuple):
             if linear is not None:
                 linear.packed(self.wide or dtype != FLOAT32)
 
-    def apply(self, array: Array, split: int, out: Array) -> bool:
+    def apply(self, array: Array, split: int, out: Array, picks: Array | None = None) -> bool:
         """Map the samples into `out`, and say whether all came out finite.
 
-        Both arrays count samples with their first `split` axes, and they must not overlap.
+        Both arrays count samples with their first `split` axes, and they must not overlap. With
+        `picks`, out has one row for each.
         """
         wide = self.wide or out.itemsize == 8 or (array.itemsize > 2 and array.dtype != FLOAT32)
         # Float32 arithmetic can overflow on the way to a result that fits.
-        return self._apply(array, split, out, wide) or (
-            not wide and self._apply(array, split, out, True)
+        return self._apply(array, split, out, picks, wide) or (
+            not wide and self._apply(array, split, out, picks, True)
         )
 
-    def _apply(self, array: Array, split: int, out: Array, wide: bool) -> bool:
-        last, first, shift, shift_low, scale, diagonal, bias, _, clip, normalize = self
-        left = Operand(array, split, shift, shift_low, scale)
-        addend = None if diagonal is None else Operand(array, split, shift, shift_low, diagonal)
+    def _apply(self, array: Array, split: int, out: Array, picks: Array | None, wide: bool) -> bool:
+        last, first, shift, shift_low, scale, diagonal, bias, _, clip, normalize, preparation = self
+        left = Operand(array, split, shift, shift_low, scale, picks, preparation)
+        addend = None if diagonal is None else left._replace(scale=diagonal)
+        split = split if picks is None else 1
         if first is not None:
             middle = np.empty((left.rows, first.outputs), FLOAT64 if wide else FLOAT32)
             packed = first.packed(wide)

@@ -1,38 +1,17 @@
 """Runs an affine map over a table, into a new array or the caller's."""
 
-import math
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
 import numpy as np
 
-from .._types import FLOAT32, FLOAT64, Array, Floats, Shape
+from .._types import FLOAT64, Array, Floats, Shape
+from ..inputs.outputs import checked_output
 from ..inputs.table import Table
 from ..inputs.values import RESULT
-from . import memory
 from .affine import Affine
 
 _BLOCK_VALUES = 1 << 20
-
-
-def checked_output(out: Any, shape: Shape, dtype: np.dtype[Any]) -> Any:
-    """`out` if it can take a result of this shape and dtype, or a new array for None."""
-    if out is None:
-        size = dtype.itemsize * math.prod(shape)
-        memory.require(size, "The result", "Pass a memory map as out=, or work in batches.")
-        return np.empty(shape, dtype)
-    if not isinstance(getattr(out, "dtype", None), np.dtype) or not hasattr(out, "__setitem__"):
-        raise TypeError(f"out must be an array, not {type(out).__name__}.")
-    if out.shape != shape:
-        raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}.")
-    if out.dtype not in (FLOAT32, FLOAT64):
-        raise TypeError(f"out has dtype {out.dtype}, but must be float32 or float64.")
-    if isinstance(out, np.ndarray):
-        if not out.flags.writeable:
-            raise ValueError("out is read-only. Pass a writeable array.")
-        if out.size and any(s == 0 and n > 1 for s, n in zip(out.strides, shape, strict=True)):
-            raise ValueError("out is a broadcast view. Pass an array with its own memory.")
-    return out
 
 
 def _refuse(table: Table, dtype: np.dtype[Any]) -> NoReturn:

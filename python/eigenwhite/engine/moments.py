@@ -5,19 +5,20 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from .. import _native
+from .. import _native, memory
 from .._types import FLOAT32, Floats
 from ..inputs.table import Table
 from ..inputs.values import RESULT
 from ..storage.records import Record
-from . import accuracy, memory
-from .operand import Operand, product
+from . import accuracy
+from .operand import Operand, product, weighted_outer
 
 if TYPE_CHECKING:
     from .._native import Products
 
 # Below this many multiply-adds, float32 products save too little to be worth their rounding.
 _FEWEST_ROUNDED = 4e6
+_PROJECTED_VALUES = 1 << 19
 _FLOAT32_VARIANCE = accuracy.FLOAT32_RANGE[0] ** 2
 
 
@@ -62,6 +63,9 @@ class Scatter(Record, tag="scatter"):
     error: Floats | None  # the diagonal's uncertainty, if it has float32 products in it
     single: bool  # whether the samples were of a dtype that gives float32
     roundoff: float | Floats  # the relative error of a stored value
+    # Beside a diagonal `matrix`, the whole scatter along the orthonormal rows of `basis`.
+    basis: Floats | None = None
+    sketch: Floats | None = None
 
     @property
     def count(self) -> float:
@@ -76,6 +80,13 @@ class Scatter(Record, tag="scatter"):
         """What turns the scatter into a covariance: N − ddof, in units of weight."""
         return self.weight - ddof * (self.weight_squares / self.weight)
 
+    def along(self, basis: Floats) -> Floats:
+        """The scatter of the samples' coordinates in this basis."""
+        if self.sketch is not None:
+            return self.sketch
+        matrix = product(product(basis, self.matrix), basis.T)
+        return (matrix + matrix.T) / 2
+
     def decayed(self, factor: float) -> "Scatter | None":
         if self.weight_squares * factor * factor == 0:
             return None
@@ -85,6 +96,7 @@ class Scatter(Record, tag="scatter"):
             weight_squares=self.weight_squares * factor * factor,
             matrix=self.matrix * factor,
             error=None if self.error is None else self.error * factor,
+            sketch=None if self.sketch is None else self.sketch * factor,
         )
 
 
@@ -108,6 +120,10 @@ def merge(first: Scatter | None, second: Scatter | None) -> Scatter | None:
         matrix = product(between[:, None], between[None], onto=first.matrix + second.matrix)
     else:
         matrix = first.diagonal + second.diagonal + between * between
+    basis, sketch = first.basis if first.basis is not None else second.basis, None
+    if basis is not None:
+        along = product(basis, between[:, None])
+        sketch = product(along, along.T, onto=first.along(basis) + second.along(basis))
     errors = [part.error for part in (first, second) if part.error is not None]
     return Scatter(
         weight,
@@ -118,6 +134,8 @@ def merge(first: Scatter | None, second: Scatter | None) -> Scatter | None:
         np.hypot.reduce(errors) if errors else None,
         first.single or second.single,
         np.maximum(first.roundoff, second.roundoff),
+        basis,
+        sketch,
     )
 
 
@@ -151,7 +169,12 @@ def accumulate(
     if weight_squares == 0:
         return None
     products: Products = "float32" if rounded else "float64"
-    if values is None and samples.array.itemsize == 1 and samples.shift is None:
+    if (
+        values is None
+        and samples.array.itemsize == 1
+        and samples.shift is None
+        and not samples.preparation
+    ):
         products = "exact"
     recentred = False
     while True:
@@ -179,17 +202,23 @@ def _require_in_range(samples: Operand, variances: Floats) -> None:
     faint = variances < accuracy.FLOAT64_VARIANCES[0]
     if faint.any():
         scale = faint / accuracy.FLOAT64_VARIANCES[0] ** 0.75
-        magnified = Operand(samples.array, samples.split, scale=scale)
+        magnified = samples._replace(shift=None, scale=scale)
         squares = _native.moments(magnified, None, samples.rows, "float64", True)[2]
         if ((squares > 0) & (squares < accuracy.FLOAT64_VARIANCES[1] ** 0.5)).any():
             raise out_of_range("small")
 
 
 def moments_of(
-    table: Table, weights: Weights | None, *, diagonal: bool = False, rounded: bool = False
+    table: Table,
+    weights: Weights | None,
+    *,
+    diagonal: bool = False,
+    rounded: bool = False,
+    basis: Floats | None = None,
 ) -> Scatter | None:
-    """A whole table's moments, or None if no sample has weight."""
+    """A whole table's moments, or None if no sample has weight. `basis` asks for a sketch."""
     features = table.features
+    diagonal = diagonal or basis is not None
     if not diagonal:
         memory.require(
             8 * 3 * features**2,
@@ -219,4 +248,19 @@ def moments_of(
         total = merge(total, part)
     if skipped:
         table.require_finite()
+    if total is not None and basis is not None:
+        centred = Operand(basis, table.split, total.mean, total.mean_low)
+        total.basis, total.sketch = basis, scatter_along(basis, table, weights, centred)
+    return total
+
+
+def scatter_along(
+    directions: Floats, table: Table, weights: Weights | None, form: Operand
+) -> Floats:
+    """The scatter along these rows, in float64, of the samples shifted and scaled as `form` is."""
+    count = len(directions)
+    total = np.zeros((count, count))
+    for _, rows, array in table.blocks(max(2 * count, _PROJECTED_VALUES // count)):
+        projected = product(form._replace(array=array), directions.T)
+        total += weighted_outer(projected, weights and weights.values[rows])
     return total

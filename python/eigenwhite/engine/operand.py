@@ -15,11 +15,20 @@ from .._types import FLOAT64, Array, Floats
 NO_CLIP = math.inf
 
 
+class Preparation(NamedTuple):
+    """y = (x − shift)·scale, less its own mean if `center`, over √(its variance + eps) if given."""
+
+    shift: Floats | None
+    scale: Floats | None
+    center: bool
+    eps: float | None
+
+
 class Operand(NamedTuple):
     """The matrix (array − shift − shift_low)·scale, whose rows are the first `split` axes.
 
     `scale` has one value a feature. The shifts have one too, or several rows of them, which the
-    samples use in rotation.
+    samples use in rotation. `picks` selects rows, and `preparation` comes before the shifts.
     """
 
     array: Array
@@ -27,10 +36,12 @@ class Operand(NamedTuple):
     shift: Floats | None = None
     shift_low: Floats | None = None
     scale: Floats | None = None
+    picks: Array | None = None
+    preparation: Preparation | None = None
 
     @property
     def rows(self) -> int:
-        return math.prod(self.array.shape[: self.split])
+        return math.prod(self.array.shape[: self.split]) if self.picks is None else len(self.picks)
 
     @property
     def features(self) -> int:
@@ -61,7 +72,7 @@ def materialize(operand: Operand, dtype: np.dtype[np.floating] = FLOAT64) -> Arr
 
 def weighted_outer(rows: Floats, weights: Floats | None = None) -> Floats:
     """Σ wᵢ rᵢ rᵢᵀ, exactly symmetric, for weights of zero or more."""
-    return _native.scatter(Operand(rows), weights, "float64")
+    return _native.scatter(Operand(rows), weights, "float64")[0]
 
 
 def reciprocal(values: Floats) -> Floats:

@@ -9,12 +9,11 @@ from .._types import Array, Floats
 from ..inputs.table import Table
 from . import accuracy
 from .gains import GainRule
-from .moments import Scatter, Weights, out_of_range
-from .operand import Operand, product, reciprocal, smallest, weighted_outer
+from .moments import Scatter, Weights, out_of_range, scatter_along
+from .operand import Operand, product, reciprocal, smallest
 from .spectrum import Eigenvalues, Spectrum, orient
 
 _SMALLEST_DEVIATION = math.sqrt(accuracy.FLOAT64_VARIANCES[0])
-_PROJECTED_VALUES = 1 << 19
 
 
 class Problem:
@@ -118,11 +117,9 @@ class Problem:
 
     def measure(self, directions: Floats) -> Floats:
         """The covariance of the data along these rows, from a pass in float64."""
-        count = len(directions)
-        total = np.zeros((count, count))
-        for array, weights in self.blocks(max(2 * count, _PROJECTED_VALUES // count)):
-            total += weighted_outer(product(self.samples(array), directions.T), weights)
-        return total / self.divisor
+        assert self.table is not None
+        form = self.samples(directions)
+        return scatter_along(directions, self.table, self.weights, form) / self.divisor
 
     def inverse_sizes(self) -> Floats:
         return reciprocal(self.sizes)

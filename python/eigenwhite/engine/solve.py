@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .. import memory
 from .._types import Floats
 from ..inputs.table import Table
 from ..storage.records import Record
-from . import lapack, memory
+from . import lapack
 from .covariance import solve_directly, solve_rescaled
 from .gains import GainRule
 from .gram import solve_by_gram
@@ -33,6 +34,31 @@ class Task(Record, tag="task"):
     diagonal: bool = False  # take the features' own variances as the spectrum
     solver: str = "auto"
     seed: int = 0
+    projection: int | None = None  # whiten in this many random directions
+
+    def working_features(self, features: int) -> int:
+        """How many features the decomposition has, given those of a sample."""
+        if self.projection is not None and self.projection > features:
+            raise ValueError(
+                f"random_projection={self.projection} is more than the {features} features. "
+                "Ask for fewer."
+            )
+        return self.projection or features
+
+    def require_components(self, features: int, sample: str) -> None:
+        wanted, most = self.rule.n_components, self.working_features(features)
+        if isinstance(wanted, int) and wanted > most:
+            raise ValueError(
+                f"n_components={wanted} is more than the {most} values of {sample}. Ask for fewer."
+            )
+
+    def basis(self, features: int) -> Floats | None:
+        """The random projection, as orthonormal rows."""
+        if self.projection is None:
+            return None
+        shape = (self.working_features(features), features)
+        memory.require(32 * shape[0] * features, f"A {shape} random projection", "Ask for less.")
+        return lapack.orthonormal_rows(np.random.default_rng(self.seed).standard_normal(shape))
 
     def problem(
         self, scatter: Scatter, table: Table | None = None, weights: Weights | None = None

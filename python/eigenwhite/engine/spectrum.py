@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .. import _native
+from .. import _native, memory
 from .._types import Floats
 from ..storage.records import Record
-from . import memory
 from .operand import product
 
 # A coordinate axis with less than this left over lies in the span already.
@@ -78,11 +77,15 @@ class Spectrum(Record, tag="spectrum"):
         return rows
 
 
-def orient(axes: Floats, duals: Floats | None = None) -> None:
-    """Make each axis's largest entry positive, in place. Near ties go to the first."""
+def orient(axes: Floats, *partners: Floats | None) -> None:
+    """Make each axis's largest entry positive, in place. Near ties go to the first.
+
+    Each row of the `partners` changes sign with its axis.
+    """
     signs = _native.orient(axes)
-    if duals is not None:
-        duals *= signs[:, None]
+    for rows in partners:
+        if rows is not None:
+            rows *= signs[:, None]
 
 
 def _completed(axes: Floats, count: int) -> Floats:

@@ -1,21 +1,34 @@
 """From a spectrum and its gains to each method's map, and its inverse."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from .. import memory
 from .._cached import cached
 from .._types import Array, Floats
 from ..errors import AmplificationWarning, warn
+from ..inputs import parameters
 from ..storage.records import Record
-from . import accuracy, lapack, memory
+from . import accuracy, lapack
 from .affine import Affine, Linear, diagonal_map
 from .gains import GainRule, Gains
 from .operand import product, reciprocal, weighted_outer
 from .spectrum import Spectrum
 
+METHODS = ("auto", "zca", "pca", "zca-cor", "pca-cor", "cholesky", "standardize")
+
 # Up to here a square matrix is quicker than two thin ones of any rank.
 _ALWAYS_DENSE = 48
+
+
+def parse_method(method: Any, rule: GainRule) -> tuple[str, bool]:
+    """The form of the map, and whether it comes from the correlation matrix."""
+    method = parameters.choice("method", method, METHODS)
+    if method == "auto":
+        return "zca" if rule.n_components is None else "pca", False
+    return method.removesuffix("-cor"), method.endswith("-cor")
 
 
 @dataclass
@@ -27,11 +40,32 @@ class Whitening(Record, tag="whitening"):
     form: str
 
     @classmethod
-    def of(cls, spectrum: Spectrum, rule: GainRule, form: str) -> "Whitening":
+    def of(
+        cls, spectrum: Spectrum, rule: GainRule, form: str, labels: tuple[str, ...] | None = None
+    ) -> "Whitening":
         count = None
         if form == "standardize" and rule.n_components is None:
             count = spectrum.eigenvalues.features
-        return cls(spectrum, rule.gains(spectrum.eigenvalues, count), form)
+        whitening = cls(spectrum, rule.gains(spectrum.eigenvalues, count), form)
+        if form == "cholesky" and (column := whitening._dependent_feature()) is not None:
+            label = f" ({labels[column]!r})" if labels else ""
+            raise ValueError(
+                f"The covariance is singular, so it has no Cholesky factor: column {column}{label} "
+                "is constant, or depends on the columns before it. Drop it, set eps or "
+                "shrinkage, or use method='zca'."
+            )
+        if rule.n_components is None and form not in ("rotate", "standardize"):
+            whitening._warn_if_amplifying()
+        return whitening
+
+    @property
+    def mean(self) -> Floats:
+        mean = self.spectrum.mean
+        return np.zeros_like(self.spectrum.deviations) if mean is None else mean
+
+    @property
+    def outputs(self) -> int:
+        return self.spectrum.eigenvalues.features if self.keeps_shape else self.count
 
     @property
     def count(self) -> int:
@@ -155,7 +189,7 @@ class Whitening(Record, tag="whitening"):
             basis = lapack.orthonormal_rows(product(basis, self.matrix.T))
         return product(whitened, basis.T)
 
-    def warn_if_amplifying(self) -> None:
+    def _warn_if_amplifying(self) -> None:
         gains, count = self.gains, self.spectrum.eigenvalues.count
         exact = not gains.eps and not gains.shrinkage
         if exact and self.spectrum.eigenvalues.rank > count / 2 and self.active > count / 2:
@@ -209,7 +243,7 @@ class Whitening(Record, tag="whitening"):
         inverse = lower * np.sign(lower.diagonal())[:, None] + 0.0
         return lapack.invert_lower(inverse), inverse
 
-    def dependent_feature(self) -> int | None:
+    def _dependent_feature(self) -> int | None:
         """The first feature that earlier ones explain, if the regularised C is singular."""
         spectrum, active = self.spectrum, self.active
         needed = self.count if self._truncated else spectrum.eigenvalues.features

@@ -1,10 +1,12 @@
 """Checks on arguments. Each returns the value as a plain Python object."""
 
 import math
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar
 
 import numpy as np
+
+Value = TypeVar("Value")
 
 _INTEGERS = (int, np.integer)
 _NUMBERS = (int, float, np.integer, np.floating)
@@ -81,6 +83,18 @@ def seed(random_state: Any) -> int:
             f"random_state must be an integer, a NumPy generator or None, not {random_state!r}."
         )
     return int.from_bytes(random_state.bytes(7), "little")
+
+
+def pair(name: str, value: Any) -> tuple[int, int]:
+    """A size or a stride: one integer, or (rows, columns)."""
+    values = tuple(value) if isinstance(value, (tuple, list, np.ndarray)) else (value, value)
+    if len(values) != 2:
+        raise ValueError(f"{name} must be an integer or (rows, columns), not {value!r}.")
+    return integer(name, values[0], 1), integer(name, values[1], 1)
+
+
+def optional(check: Callable[..., Value], name: str, value: Any, *limits: float) -> Value | None:
+    return None if value is None else check(name, value, *limits)
 
 
 def axis(value: Any, name: str = "axis") -> int | None:

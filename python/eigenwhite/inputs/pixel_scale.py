@@ -21,6 +21,6 @@ def refuse_unit_scale(parts: Iterable[Array], name: str) -> None:
         fractional = fractional or bool((part != np.round(part)).any())
     if fractional:
         raise ValueError(
-            f"{name} lies wholly in [0, 1], but the model was fitted on 8-bit values on a scale "
-            f"of 0 to 255. Multiply {name} by 255, or fit on data of the same scale."
+            f"The values of {name} lie wholly in [0, 1], but the model was fitted on 8-bit "
+            "values on a scale of 0 to 255. Multiply them by 255, or fit on that scale."
         )

@@ -27,6 +27,17 @@ def is_stream(data: Data) -> bool:
     )
 
 
+def is_sliceable(data: Data) -> bool:
+    """Whether `data` is an array that lives elsewhere, such as an HDF5 data set."""
+    return (
+        not isinstance(data, np.ndarray)
+        and isinstance(getattr(data, "dtype", None), np.dtype)
+        and hasattr(data, "__getitem__")
+        and len(getattr(data, "shape", ())) >= 2
+        and not hasattr(data, "nnz")
+    )
+
+
 class Table:
     """Samples that can be read more than once.
 
@@ -62,14 +73,7 @@ class Table:
             self.dtype, self.roundoff = frame.dtype, frame.roundoff
             whole = frame.as_array()
             return frame if whole is None else whole
-        on_disk = (
-            isinstance(getattr(data, "dtype", None), np.dtype)
-            and hasattr(data, "__getitem__")
-            and len(getattr(data, "shape", ())) >= 2
-            and not isinstance(data, np.ndarray)
-            and not hasattr(data, "nnz")
-        )
-        return data if on_disk else as_array(data, self.name)
+        return data if is_sliceable(data) else as_array(data, self.name)
 
     def arrange(self, axis: int | None) -> "Table":
         """Take `axis` as the features, or for None every axis but the first."""

@@ -1,5 +1,7 @@
 """Arrays of real numbers: what counts as one, and where one goes wrong."""
 
+import itertools
+import math
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -110,12 +112,14 @@ def require_finite(array: Array, name: str, locate: Locator = at_index) -> None:
     if array.dtype.kind != "f" or array.size == 0:
         return
     array = np.atleast_1d(array)
-    rows = max(1, _SCAN_VALUES * len(array) // array.size)
-    for start in range(0, len(array), rows):
-        finite = np.isfinite(array[start : start + rows])
+    axis = next(a for a in range(array.ndim) if math.prod(array.shape[a + 1 :]) <= _SCAN_VALUES)
+    step = _SCAN_VALUES // math.prod(array.shape[axis + 1 :])
+    starts = range(0, array.shape[axis], step)
+    for *outer, start in itertools.product(*map(range, array.shape[:axis]), starts):
+        finite = np.isfinite(array[tuple(outer)][start : start + step])
         if not finite.all():
             first, *rest = _first(~finite)
-            index = (start + first, *rest)
+            index = (*outer, start + first, *rest)
             what = "NaN" if np.isnan(array[index]) else "infinity"
             raise ValueError(
                 f"{name} contains {what} at {locate(index)}. "

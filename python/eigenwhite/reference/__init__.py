@@ -4,6 +4,30 @@ Nothing here imports the rest of the package, and the package never calls it. Fu
 the input's own precision: float32 for float32 and for types of 16 bits or fewer, else float64.
 """
 
+from .images import (
+    block_klt,
+    denoise,
+    fit_patches,
+    map_patches,
+    normalize_contrast,
+    patches,
+    prepare,
+    project_patches,
+)
 from .tables import covariance, eigh, pca, whiten, whitening_matrix
 
-__all__ = ["covariance", "eigh", "pca", "whiten", "whitening_matrix"]
+__all__ = [
+    "block_klt",
+    "covariance",
+    "denoise",
+    "eigh",
+    "fit_patches",
+    "map_patches",
+    "normalize_contrast",
+    "patches",
+    "pca",
+    "prepare",
+    "project_patches",
+    "whiten",
+    "whitening_matrix",
+]

@@ -50,6 +50,7 @@ def encode(value: Any, arrays: dict[str, Array], path: str) -> Any:
         items = [encode(item, arrays, f"{path}.{i}") for i, item in enumerate(value)]
         return {"tuple": items} if isinstance(value, tuple) else items
     if hasattr(value, "__array__") and not np.asarray(value).dtype.hasobject:
+        path = next((name for name, array in arrays.items() if array is value), path)
         arrays[path] = np.asarray(value)
         return {"array": path}
     raise TypeError(

@@ -8,7 +8,9 @@ import numpy as np
 from .._types import Array, Data, Floats
 from ..engine.apply import apply
 from ..engine.gains import GainRule
-from ..engine.solve import SOLVERS, Task, shortage, solve_table
+from ..engine.moments import moments_of
+from ..engine.projected import whitening_of
+from ..engine.solve import SOLVERS, Task, enough, shortage, solve_table
 from ..engine.whitening import Whitening
 from ..estimator import Transformer
 from ..inputs import parameters
@@ -33,7 +35,12 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
         raise NotImplementedError
 
     def _shared_settings(
-        self, rule: GainRule, form: str, standardize: bool, **output: Any
+        self,
+        rule: GainRule,
+        form: str,
+        standardize: bool,
+        projection: int | None = None,
+        **output: Any,
     ) -> Settings:
         center = self.center
         if isinstance(center, (bool, np.bool_)):
@@ -50,6 +57,7 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
             form == "standardize",
             parameters.choice("solver", self.solver, SOLVERS),
             parameters.seed(self.random_state),
+            projection,
         )
         half_life = self.half_life
         half_life = None if half_life is None else parameters.positive("half_life", half_life)
@@ -87,9 +95,14 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
         weights, _ = weights_for(table, sample_weight, settings.half_life)
         rows = table.rows if weights is None else max(table.rows, weights.values.sum())
         settings.adapt(layout, rows if rows > settings.task.ddof else math.inf)
-        spectrum, scatter = solve_table(settings.task, table, weights)
-        state = TableState(settings, layout, scatter)
-        state.adopt(spectrum)
+        task = settings.task
+        if task.projection is None:
+            spectrum, scatter = solve_table(task, table, weights)
+            solution = Whitening.of(spectrum, task.rule, settings.form, layout.labels)
+        else:
+            scatter = moments_of(table, weights, basis=task.basis(table.features))
+            solution = whitening_of(enough(scatter, task.ddof), task, settings.form)
+        state = TableState(settings, layout, scatter, solution)
         state.forward.prepare(RESULT[table.dtype])
         self._state = state
         return table
@@ -117,7 +130,7 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
             type(self).__name__,
             axis=settings.axis,
             half_life=settings.half_life,
-            diagonal=settings.task.diagonal,
+            task=settings.task,
         )
         if stream is None:
             return None
@@ -168,7 +181,7 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
         """Map results back to the samples' own space. Dropped directions come back as the mean."""
         layout, whitening = self._fitted.layout, self._whitening
         table = Table(X)
-        shape = layout.sample_shape if whitening.keeps_shape else (whitening.count,)
+        shape = layout.sample_shape if whitening.keeps_shape else (whitening.outputs,)
         if table.labels is not None and layout.axis != 0:
             require_same_order(tuple(self.get_feature_names_out()), table.labels)
         unbatched = layout.arrange(table, shape, type(self).__name__)
@@ -206,4 +219,4 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
         """The input's names where each output belongs to a feature, or else numbered ones."""
         names = self._fitted.layout.names(input_features)
         whitening = self._whitening
-        return names if whitening.keeps_shape else self._numbered_names(whitening.count)
+        return names if whitening.keeps_shape else self._numbered_names(whitening.outputs)

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._types import Data, Floats
 from ..engine.moments import Scatter, Weights, merge, moments_of
-from ..engine.solve import shortage
+from ..engine.solve import Task, shortage
 from ..errors import not_fitted
 from ..inputs import parameters
 from ..inputs.layout import Layout
@@ -44,7 +44,7 @@ class Stream(Record, tag="stream"):
         *,
         axis: int | None,
         half_life: float | None = None,
-        diagonal: bool = False,
+        task: Task | None = None,
     ) -> "Stream | None":
         """A new stream with `data` added: one batch, an iterator of them, or `Moments`."""
         if isinstance(data, Moments) or is_stream(data):
@@ -59,7 +59,7 @@ class Stream(Record, tag="stream"):
                 return Stream.merged(stream, data._stream)
             for batch in data:
                 stream = Stream.extended(
-                    stream, batch, None, owner, axis=axis, half_life=half_life, diagonal=diagonal
+                    stream, batch, None, owner, axis=axis, half_life=half_life, task=task
                 )
             return stream
         if stream is None:
@@ -71,7 +71,12 @@ class Stream(Record, tag="stream"):
         weights, ageing = weights_for(table, sample_weight, half_life)
         if earlier is not None and ageing != 1:
             earlier = earlier.decayed(ageing)
-        return Stream(layout, merge(earlier, moments_of(table, weights, diagonal=diagonal)))
+        basis = stream.scatter.basis if stream and stream.scatter else None
+        diagonal = False
+        if task is not None:
+            basis, diagonal = task.basis(table.features) if basis is None else basis, task.diagonal
+        batch = moments_of(table, weights, diagonal=diagonal, basis=basis)
+        return Stream(layout, merge(earlier, batch))
 
     @staticmethod
     def merged(first: "Stream | None", second: "Stream | None") -> "Stream | None":

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from .. import memory
 from .._types import Array, Data, Floats
-from ..engine import memory
 from ..engine.apply import squared_lengths
 from ..engine.gains import GainRule
 from ..engine.operand import reciprocal, weighted_outer

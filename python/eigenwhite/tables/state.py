@@ -6,8 +6,8 @@ from .._cached import cached
 from ..engine.affine import Affine
 from ..engine.moments import Scatter
 from ..engine.operand import NO_CLIP
-from ..engine.solve import Task, shortage, solve_moments
-from ..engine.spectrum import Spectrum
+from ..engine.projected import whitening_of
+from ..engine.solve import Task, shortage
 from ..engine.whitening import Whitening
 from ..errors import not_fitted
 from ..inputs.layout import Layout
@@ -34,6 +34,7 @@ class Settings(Record, tag="table_settings"):
                     f"center has shape {center.shape}. Give it a sample's: {layout.sample_shape}."
                 )
             self.task.center = center.reshape(-1)
+        features = self.task.working_features(features)
         wanted = self.task.rule.n_components
         if isinstance(wanted, int) and wanted > min(rows, features):
             raise ValueError(
@@ -57,12 +58,15 @@ class TableState(Record, tag="table_state"):
                 "never formed the covariance. Fit with solver='covariance', or use partial_fit "
                 "from the first batch."
             )
-        if settings.axis != self.settings.axis or (
-            self.settings.task.diagonal and not settings.task.diagonal
+        before, task = self.settings.task, settings.task
+        if (
+            settings.axis != self.settings.axis
+            or task.projection != before.projection
+            or (before.diagonal and not task.diagonal)
         ):
             raise ValueError(
-                "partial_fit can't continue after a change of axis, or away from "
-                "method='standardize', which keeps no covariance. Call fit to start again."
+                "partial_fit can't continue after a change of axis or random_projection, or away "
+                "from method='standardize', which keeps no covariance. Call fit to start again."
             )
 
     def solved(self) -> Whitening:
@@ -70,23 +74,9 @@ class TableState(Record, tag="table_state"):
             if message := shortage(self.scatter, self.settings.task.ddof):
                 raise not_fitted(message)
             assert self.scatter is not None
-            self.adopt(solve_moments(self.settings.task, self.scatter))
-        assert self.solution is not None
+            task, form = self.settings.task, self.settings.form
+            self.solution = whitening_of(self.scatter, task, form, self.layout.labels)
         return self.solution
-
-    def adopt(self, spectrum: Spectrum) -> None:
-        rule, form = self.settings.task.rule, self.settings.form
-        solution = Whitening.of(spectrum, rule, form)
-        if form == "cholesky" and (column := solution.dependent_feature()) is not None:
-            label = f" ({self.layout.labels[column]!r})" if self.layout.labels else ""
-            raise ValueError(
-                f"The covariance is singular, so it has no Cholesky factor: column {column}{label} "
-                "is constant, or depends on the columns before it. Drop it, set eps or "
-                "shrinkage, or use method='zca'."
-            )
-        if rule.n_components is None and form not in ("rotate", "standardize"):
-            solution.warn_if_amplifying()
-        self.solution = solution
 
     @cached
     def keeps_shape(self) -> bool:

@@ -4,19 +4,18 @@ from typing import Any
 
 import numpy as np
 
+from .. import memory
 from .._types import Data
-from ..engine import memory
 from ..engine.apply import mapped_blocks
 from ..engine.gains import GainRule
 from ..engine.moments import accumulate, merge
 from ..engine.operand import Operand
 from ..engine.solve import Task, shortage
+from ..engine.whitening import parse_method
 from ..inputs import parameters
 from ..spectral import WhiteningAttributes
 from .base import TableEstimator
 from .state import Settings
-
-METHODS = ("auto", "zca", "pca", "zca-cor", "pca-cor", "cholesky", "standardize")
 
 
 class Whitener(WhiteningAttributes, TableEstimator, tag="Whitener"):
@@ -38,6 +37,7 @@ class Whitener(WhiteningAttributes, TableEstimator, tag="Whitener"):
         rcond: Drop directions with λ ≤ rcond·λmax.
         clip: Limit the output to ±clip.
         normalize: Then scale each sample to unit length.
+        random_projection: Project on this many random orthonormal directions, and whiten there.
         center: True for the mean, False for none, or a mean that is known beforehand.
         axis: The axis of the features, with every other counting samples. None takes the first
             axis as samples, and flattens the rest.
@@ -62,6 +62,7 @@ class Whitener(WhiteningAttributes, TableEstimator, tag="Whitener"):
         rcond: float | None = None,
         clip: float | None = None,
         normalize: bool = False,
+        random_projection: int | None = None,
         center: Any = True,
         axis: int | None = None,
         solver: str = "auto",
@@ -77,6 +78,7 @@ class Whitener(WhiteningAttributes, TableEstimator, tag="Whitener"):
         self.rcond = rcond
         self.clip = clip
         self.normalize = normalize
+        self.random_projection = random_projection
         self.center = center
         self.axis = axis
         self.solver = solver
@@ -93,7 +95,8 @@ class Whitener(WhiteningAttributes, TableEstimator, tag="Whitener"):
             rule,
             form,
             standardize,
-            clip=None if self.clip is None else parameters.positive("clip", self.clip),
+            parameters.optional(parameters.integer, "random_projection", self.random_projection, 1),
+            clip=parameters.optional(parameters.positive, "clip", self.clip),
             normalize=parameters.flag("normalize", self.normalize),
         )
 
@@ -118,11 +121,3 @@ class Whitener(WhiteningAttributes, TableEstimator, tag="Whitener"):
         assert scatter is not None
         covariance = Task(GainRule(), task.ddof, task.center is True).problem(scatter).covariance()
         return float(np.abs(covariance - np.eye(active)).max())
-
-
-def parse_method(method: Any, rule: GainRule) -> tuple[str, bool]:
-    """The form of the map, and whether it comes from the correlation matrix."""
-    method = parameters.choice("method", method, METHODS)
-    if method == "auto":
-        return "zca" if rule.n_components is None else "pca", False
-    return method.removesuffix("-cor"), method.endswith("-cor")

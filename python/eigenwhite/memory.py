@@ -3,7 +3,7 @@
 import os
 import resource
 
-from ..errors import TooLargeError
+from .errors import TooLargeError
 
 # Smaller requests aren't worth the system calls.
 _TRIVIAL_BYTES = 1 << 27

@@ -1,0 +1,27 @@
+// The loader's reverse: a tile of results to an array of float32 or float64 in any layout.
+#pragma once
+
+#include <Eigen/Core>
+
+#include "kernels/copy.hpp"
+#include "runtime/buffer.hpp"
+
+namespace eigenwhite {
+
+// out[rows, columns] = tile. Returns false if a value overflowed on its way to float32.
+template <class T>
+bool store(T* tile, Index stride, const Samples& out, Range rows, Range columns,
+           Buffer<float>& scratch) {
+  if (out.item == sizeof(T)) {
+    spread(out, rows, columns, reinterpret_cast<char*>(tile), stride * out.item);
+    return true;
+  }
+  using Tile = Eigen::Map<Eigen::Array<T, Eigen::Dynamic, Eigen::Dynamic>, 0, Eigen::OuterStride<>>;
+  Eigen::Map<Eigen::ArrayXXf> narrowed(scratch.reserve(rows.size * columns.size), columns.size,
+                                       rows.size);
+  narrowed = Tile(tile, columns.size, rows.size, stride).template cast<float>();
+  spread(out, rows, columns, reinterpret_cast<char*>(narrowed.data()), columns.size * out.item);
+  return narrowed.allFinite();
+}
+
+}  // namespace eigenwhite

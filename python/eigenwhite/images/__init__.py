@@ -1,0 +1,1 @@
+"""Estimators and functions whose samples are the patches of images."""

@@ -1,0 +1,51 @@
+"""An image as non-overlapping blocks, with a ragged edge padded by repeating it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .._types import Array, Shape
+from .geometry import windows
+
+
+def grid(shape: Shape, size: Shape) -> tuple[int, int]:
+    return -(-shape[0] // size[0]), -(-shape[1] // size[1])
+
+
+def regions(pixels: Array, size: Shape) -> Iterator[tuple[Any, Array]]:
+    """The whole blocks and each ragged edge, as (their place in the grid, a view of the pixels)."""
+
+    def parts(length: int, side: int) -> Iterator[tuple[slice, slice]]:
+        whole = length // side
+        if whole:
+            yield slice(0, whole), slice(0, whole * side)
+        if length % side:
+            yield slice(whole, whole + 1), slice(whole * side, length)
+
+    for down, rows in parts(pixels.shape[1], size[0]):
+        for across, columns in parts(pixels.shape[2], size[1]):
+            yield np.s_[:, down, across], pixels[:, rows, columns]
+
+
+def padded_shape(region: Array, size: Shape) -> Shape:
+    count, height, width, channels = region.shape
+    return count, max(height, size[0]), max(width, size[1]), channels
+
+
+def blocks_of(region: Array, size: Shape) -> Array:
+    """A region as (image, down, across, row, column, channel). Only a ragged one is copied."""
+    missing = np.subtract(padded_shape(region, size), region.shape)
+    if missing.any():
+        region = np.pad(region, [(0, extra) for extra in missing], mode="edge")
+    return windows(region, size, size)
+
+
+def bands(shape: Shape, size: Shape) -> Iterator[tuple[slice, slice]]:
+    """Parts of a stack, of a few MB each, that end where blocks do."""
+    count, height, width, channels = shape
+    rows = max(1, (1 << 20) // (size[0] * width * channels)) * size[0]
+    together = max(1, rows // height)
+    for image in range(0, count, together):
+        for top in range(0, height, rows):
+            yield slice(image, image + together), slice(top, top + rows)

@@ -1,0 +1,82 @@
+"""One image file to pixels: upright, at full depth, grey or RGB."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import _extras
+from .._types import Array
+
+_GREY_MODES = ("1", "L", "LA")
+_SWAPPED = {"B": "L", "L": "B", "N": "B" if np.little_endian else "L"}
+
+
+def decode(path: Path) -> Array:
+    """(rows, columns) or (rows, columns, 3), as uint8, uint16 or float32. Alpha is dropped."""
+    pillow = _extras.require("PIL.Image", "images")
+    with open(path, "rb") as file:
+        try:
+            return _pixels(lambda: pillow.open(file))
+        except MemoryError:
+            raise
+        except Exception as error:  # each of Pillow's decoders has exceptions of its own
+            raise ValueError(
+                f"{path} can't be read as an image ({error}). Repair it, or move it away."
+            ) from error
+
+
+def _upright(image: Any) -> Any:
+    return _extras.require("PIL.ImageOps", "images").exif_transpose(image)
+
+
+def _pixels(reopen: Any) -> Array:
+    image = reopen()
+    if image.format == "TIFF" and image.n_frames > 1:
+        size, _ = image.size, image.seek(1)
+        if image.size == size:  # and so not a thumbnail
+            raise ValueError(f"it has {image.n_frames} pages, and each needs a file of its own")
+        image = reopen()
+    if image.mode in ("RGB", "RGBA") and (layout := _deep_layout(image)):
+        return _deep_colour(reopen, layout)
+    image = _upright(image)
+    if image.mode in _GREY_MODES:
+        return np.asarray(image.convert("L"))
+    if image.mode == "F" or image.mode.startswith("I"):
+        pixels = np.asarray(image)
+        fits = image.mode != "F" and 0 <= pixels.min() <= pixels.max() < 65536
+        return pixels.astype(np.uint16 if fits else np.float32)
+    if image.mode in ("P", "PA"):
+        pixels = np.asarray(image.convert("RGBA"))[..., :3]
+        return pixels[..., 0] if (pixels == pixels[..., :1]).all() else pixels
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def _deep_layout(image: Any) -> str | None:
+    """Pillow's name for the stored pixels, if they are colour with 16 bits a channel."""
+    if not image.tile:
+        return None
+    codec, _, _, arguments = image.tile[0]
+    if codec == "ppm" and arguments[-1] > 255:
+        return "RGB;16B"
+    layout = arguments[0] if isinstance(arguments, tuple) and arguments else arguments
+    return layout if isinstance(layout, str) and layout[-4:] in (";16B", ";16L", ";16N") else None
+
+
+def _deep_colour(reopen: Any, layout: str) -> Array:
+    """Pillow keeps only the high byte of such a value. With the order swapped, it gives the low."""
+
+    def read_as(name: str) -> Array:
+        image = reopen()
+        image.tile = [
+            tile._replace(codec_name="raw", args=name)
+            if tile.codec_name == "ppm"
+            else tile._replace(args=name if isinstance(tile.args, str) else (name, *tile.args[1:]))
+            for tile in image.tile
+        ]
+        return np.asarray(_upright(image)).astype(np.uint16)
+
+    if layout == "LA;16B":
+        both = read_as("RGBA")
+        return both[..., 0] << 8 | both[..., 1]
+    return (read_as(layout) << 8 | read_as(layout[:-1] + _SWAPPED[layout[-1]]))[..., :3]

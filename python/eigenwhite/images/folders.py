@@ -1,0 +1,100 @@
+"""Finds image files, their labels and their masks."""
+
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._types import Array
+
+JPEG = (".jpg", ".jpeg", ".jpe", ".jfif")
+_SUFFIXES = {*JPEG, ".png", ".pgm", ".ppm", ".pbm", ".pnm", ".tif", ".tiff", ".bmp", ".gif"}
+_SUFFIXES |= {".webp", ".jp2", ".avif"}
+
+
+def _composed(name: str) -> str:
+    """macOS may store "é" as two characters."""
+    return unicodedata.normalize("NFC", name)
+
+
+def _natural(path: Path) -> tuple[Any, ...]:
+    """Sorts 2 before 10."""
+    pieces = [re.split(r"(\d+)", _composed(part).casefold()) for part in path.parts]
+    return [[int(s) if i % 2 else s for i, s in enumerate(part)] for part in pieces], path
+
+
+def image_files(folder: Path, skip: Path | None = None) -> list[Path]:
+    """The images under a folder, in natural order, without hidden ones or those under `skip`."""
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    found: list[Path] = []
+    for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
+        here = Path(parent)
+        # A link to a folder above would never end.
+        barred = {skip and skip.resolve(), *(above.resolve() for above in (here, *here.parents))}
+        folders[:] = [n for n in folders if n[0] != "." and (here / n).resolve() not in barred]
+        found += (here / n for n in names if n[0] != "." and Path(n).suffix.lower() in _SUFFIXES)
+    if not found:
+        raise ValueError(f"{folder} holds no images ({', '.join(sorted(_SUFFIXES))}).")
+    return sorted(found, key=_natural)
+
+
+def labels_of(paths: list[Path], root: Path | None, rule: Any) -> Array | None:
+    labels: list[Any]
+    if rule is None:
+        return None
+    if callable(rule):
+        labels = [rule(path) for path in paths]
+    elif rule == "folder":
+        if root is None:
+            parents = [path.absolute().parent for path in paths]
+            names = [parent.name for parent in parents] if len(set(parents)) > 1 else []
+        else:
+            names = [(*path.relative_to(root).parts[:-1], "")[0] for path in paths]
+        if not any(names):
+            return None
+        labels = [_composed(name) or None for name in names]
+    elif isinstance(rule, (str, re.Pattern)):
+        labels = [_matched(rule, path) for path in paths]
+    else:
+        raise TypeError(f"labels must be 'folder', a pattern, a function or None, not {rule!r}.")
+    if len({type(label) for label in labels}) == 1 and np.ndim(labels[0]) == 0:
+        return np.array(labels)
+    return np.fromiter(labels, object)
+
+
+def _matched(pattern: Any, path: Path) -> str:
+    try:
+        match = re.search(pattern, _composed(path.name))
+    except re.error as error:
+        raise ValueError(f"labels={pattern!r} is not a regular expression: {error}.") from None
+    if match is None:
+        raise ValueError(f"The name of {path} doesn't match labels={pattern!r}.")
+    return match[1 if match.re.groups else 0]
+
+
+def paired_masks(paths: list[Path], folder: Path) -> list[Path]:
+    """Each image's mask has its name, with any extension, and perhaps a word such as `_mask`."""
+    exact: dict[str, list[Path]] = defaultdict(list)
+    loose: dict[str, list[Path]] = defaultdict(list)
+    for mask in image_files(folder):
+        stem = _composed(mask.stem)
+        exact[stem].append(mask)
+        for bare in {re.sub(word, "", stem) for word in (r"[-_. ][^\W\d_]+$", r"^[^\W\d_]+[-_. ]")}:
+            loose[bare].append(mask)
+
+    def mask_of(path: Path) -> Path:
+        found = exact.get(_composed(path.stem)) or loose.get(_composed(path.stem), [])
+        found = [mask for mask in found if mask.parent.name == path.parent.name] or found
+        if len(found) != 1:
+            names = ", ".join(str(mask.relative_to(folder)) for mask in found) or "none"
+            raise ValueError(f"{path} needs one mask of its name in {folder}, but has: {names}.")
+        return found[0]
+
+    return [mask_of(path) for path in paths]

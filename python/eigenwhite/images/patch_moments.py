@@ -1,0 +1,113 @@
+"""The moments of patches, and how scaling the channels and centring each patch changes them."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from .. import memory
+from .._types import FLOAT32, Array, Floats, Shape
+from ..engine import accuracy
+from ..engine.moments import NonFiniteError, Scatter, Weights, accumulate, merge
+from ..engine.operand import Operand, Preparation, reciprocal
+from ..inputs.images import Images, Stack
+from ..inputs.values import RESULT, ROUNDOFF
+from . import lags
+from .geometry import windows
+from .masks import Overlay
+from .selection import Patches
+
+_BAND_PIXELS = 1 << 18
+
+
+def require_room(features: int) -> None:
+    memory.require(
+        8 * 8 * features**2, "The covariance of patches of {} values", "Use smaller ones.", features
+    )
+
+
+def moments_in(
+    stack: Stack, samples: Operand, weights: Floats | None = None, **options: bool
+) -> Scatter | None:
+    """The moments of samples that are taken from the stack, under relative weights."""
+    # Equal weights are a factor on the result, which keeps 8-bit products exact.
+    factor = None if weights is None or weights.min() < weights.max() else weights.item(0)
+    relative = Weights.relative(weights) if weights is not None and factor is None else None
+    try:
+        scatter = accumulate(samples, relative, roundoff=ROUNDOFF[stack.pixels.dtype], **options)
+    except NonFiniteError as error:
+        stack.require_finite()
+        raise ValueError(*error.args) from None
+    return scatter if scatter is None or factor is None else scatter.decayed(factor)
+
+
+def patch_moments(
+    selection: Iterable[Patches],
+    size: Shape,
+    preparation: Preparation | None = None,
+    *,
+    diagonal: bool = False,
+    rounded: bool = False,
+) -> Scatter | None:
+    """`rounded` allows float32 products, for dtypes that give float32."""
+    total = None
+    for stack, picks, weights in selection:
+        pixels, part = stack.pixels, None
+        if picks is None and preparation is None and not diagonal and lags.pays(pixels, size):
+            part = lags.scatter_of_all(pixels, size, False, ROUNDOFF[pixels.dtype])
+        if part is None:
+            samples = Operand(windows(pixels, size), 3, picks=picks, preparation=preparation)
+            single = rounded and RESULT[pixels.dtype] is FLOAT32
+            part = moments_in(
+                stack, samples, weights, diagonal=diagonal, rounded=single, single=single
+            )
+        total = merge(total, part)
+    return total
+
+
+def pixel_moments(images: Images, exclude: Overlay | None) -> Scatter | None:
+    """Each channel's mean and variance, over the pixels that aren't excluded."""
+    total = None
+    for stack in images.stacks():
+        pixels = stack.pixels
+        if exclude is None:
+            total = merge(total, moments_in(stack, Operand(pixels, 3), diagonal=True))
+            continue
+        planes = exclude.of(stack)
+        for start in range(0, planes.size, _BAND_PIXELS):
+            picks = start + np.flatnonzero(planes.flat[start : start + _BAND_PIXELS] == 0)
+            total = merge(total, moments_in(stack, Operand(pixels, 3, picks=picks), diagonal=True))
+    return total
+
+
+def standardization(pixels: Scatter) -> tuple[Floats, Floats]:
+    """Each channel's mean and deviation. A flat channel is left unscaled."""
+    deviations = np.sqrt(pixels.diagonal / pixels.weight)
+    return pixels.mean, np.where(deviations > 0, deviations, 1)
+
+
+def centred_rows(matrix: Array) -> Array:
+    """The matrix less each column's mean. A second pass removes the rounding of the first."""
+    matrix = matrix - matrix.mean(axis=0)
+    matrix -= matrix.mean(axis=0)
+    return matrix
+
+
+def prepared(raw: Scatter, how: Preparation) -> Scatter:
+    """The moments that the patches would have had after a preparation that is linear."""
+    matrix, mean, scale = raw.matrix, raw.mean, 1.0 if how.scale is None else how.scale
+    if how.shift is not None:
+        matrix, mean = matrix * np.outer(scale, scale), (mean - how.shift + raw.mean_low) * scale
+    elif not how.center:
+        return raw
+    variances = matrix.diagonal() / raw.weight
+    noise = raw.roundoff * np.hypot(np.sqrt(variances), raw.mean * scale)
+    if how.center:
+        matrix, mean = centred_rows(centred_rows(matrix).T), centred_rows(mean)
+        matrix = (matrix + matrix.T) / 2
+        np.fill_diagonal(matrix, np.abs(matrix.diagonal()))
+        noise = np.hypot(noise, math.sqrt(accuracy.FLOAT64_ERROR * 8 * variances.max()))
+    # The rounding of the stored values stays, though the offset that set its size has gone.
+    roundoff = noise * reciprocal(np.hypot(np.sqrt(matrix.diagonal() / raw.weight), mean))
+    return replace(raw, mean=mean, mean_low=np.zeros_like(mean), matrix=matrix, roundoff=roundoff)

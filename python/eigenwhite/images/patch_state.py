@@ -1,0 +1,176 @@
+"""What a `PatchWhitener` has learned, and how a batch of images adds to it."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._cached import cached
+from .._types import Data, Floats, Shape
+from ..engine import accuracy
+from ..engine.covariance import solve_directly
+from ..engine.moments import Scatter, merge
+from ..engine.operand import NO_CLIP, Preparation
+from ..engine.projected import whitening_of
+from ..engine.solve import Task, shortage
+from ..engine.whitening import Whitening
+from ..errors import not_fitted
+from ..inputs.images import ImageLayout, Images
+from ..storage.records import Record
+from . import patch_moments as moments
+from .masks import PatchWeights
+from .patch_map import PatchMap
+from .selection import Selection
+
+_CONTRAST_SHARE = 0.01
+
+
+@dataclass
+class Sampling(Record, tag="patch_sampling"):
+    """The arguments that decide what a patch is. Batches must agree on them."""
+
+    size: Shape
+    channel_axis: int | None
+    standardize_channels: bool
+    center_patches: bool
+    normalize_contrast: bool
+    contrast_eps: float | None
+
+
+@dataclass
+class PatchSettings(Record, tag="patch_settings"):
+    sampling: Sampling
+    task: Task
+    form: str
+    n_patches: int | None
+    clip: float | None
+    stride: Shape
+    window: str
+
+    @property
+    def reads_once(self) -> bool:
+        """Whether a fit is the sum of its batches, so that it needn't hold all the images."""
+        sampling = self.sampling
+        learns_first = sampling.standardize_channels or sampling.contrast_eps is None
+        return self.n_patches is None and not (sampling.normalize_contrast and learns_first)
+
+
+@dataclass
+class PatchState(Record, tag="patch_state"):
+    settings: PatchSettings
+    layout: ImageLayout | None = None
+    # Of the raw patches, since the preparation is linear; but after it if contrast is normalised.
+    scatter: Scatter | None = None
+    pixels: Scatter | None = None  # of the channels, if they are standardised
+    contrast_eps: float | None = None
+    batches: int = 0
+    solution: Whitening | None = None
+
+    def extended(self, images: Images, mask: Data, exclude: Data, last: bool) -> "PatchState":
+        """With these images too. `last` says that they are all, which allows float32 products."""
+        settings, sampling = self.settings, self.settings.sampling
+        layout = ImageLayout.including(self.layout, images)
+        if layout is None:
+            return self
+        moments.require_room(features := math.prod(sampling.size) * layout.channels)
+        settings.task.require_components(features, "a patch")
+        weights = PatchWeights(images, sampling.size, mask, exclude)
+        for stack in images.stacks():
+            layout.admit(stack, sampling.size)
+            if weights.partial or settings.n_patches:
+                stack.require_finite()  # some pixels are in no patch
+        rng = np.random.default_rng([settings.task.seed, self.batches])
+        selection = Selection(images, sampling.size, weights, settings.n_patches, rng)
+        state = replace(self, layout=layout, batches=self.batches + 1, solution=None)
+
+        # Normalised patches can't be rescaled afterwards, so the first batch fixes their scale.
+        if not sampling.normalize_contrast or self.scatter is None:
+            if sampling.standardize_channels:
+                state.pixels = merge(self.pixels, moments.pixel_moments(images, weights.exclude))
+            if sampling.normalize_contrast:
+                state.contrast_eps = state._chosen_contrast_eps(selection)
+        if not sampling.normalize_contrast:
+            state.scatter = merge(self.scatter, moments.patch_moments(selection, sampling.size))
+            return state
+        how = state.preparation
+        if last and settings.task.projection is None and not state._beyond_float32:
+            state.scatter = moments.patch_moments(selection, sampling.size, how, rounded=True)
+            if state._settles():
+                return state
+        state.scatter = merge(self.scatter, moments.patch_moments(selection, sampling.size, how))
+        return state
+
+    def require_images(self) -> None:
+        if not self.solved().keeps_shape:
+            raise ValueError(
+                "Whole images need whitened patches that keep their shape: method='zca' or "
+                "'zca-cor', with no random_projection. Otherwise use transform_patches."
+            )
+
+    def _chosen_contrast_eps(self, selection: Selection) -> float:
+        sampling = self.settings.sampling
+        if sampling.contrast_eps is not None:
+            return sampling.contrast_eps
+        centring = self.preparation._replace(center=True, eps=None)
+        centred = moments.patch_moments(selection, sampling.size, centring, diagonal=True)
+        if centred is None:
+            return 0.0
+        return _CONTRAST_SHARE * float(np.mean(centred.diagonal / centred.weight + centred.mean**2))
+
+    def _settles(self) -> bool:
+        """Whether the moments are accurate enough. If finding out solves them, that is kept."""
+        scatter, task = self.scatter, self.settings.task
+        if scatter is None or scatter.error is None:
+            return True
+        problem = task.problem(scatter) if scatter.count > task.ddof else None
+        if (
+            problem
+            and problem.total > 0
+            and not task.diagonal
+            and (found := solve_directly(problem))
+        ):
+            self.solution = Whitening.of(found, task.rule, self.settings.form)
+        return self.solution is not None
+
+    @property
+    def _beyond_float32(self) -> bool:
+        """Whether the variance of a patch might leave float32's range."""
+        low, high = accuracy.FLOAT32_RANGE
+        return not low**2 < (self.contrast_eps or 0) < high**2
+
+    @property
+    def preparation(self) -> Preparation:
+        sampling, shift, scale = self.settings.sampling, None, None
+        if self.pixels is not None:
+            mean, deviations = moments.standardization(self.pixels)
+            area = sampling.size[0] * sampling.size[1]
+            shift, scale = np.tile(mean, area), np.tile(1 / deviations, area)
+        return Preparation(shift, scale, sampling.center_patches, self.contrast_eps)
+
+    def solved(self) -> Whitening:
+        if self.solution is None:
+            scatter, task = self.scatter, self.settings.task
+            if message := shortage(scatter, task.ddof):
+                raise not_fitted(message)
+            assert scatter is not None
+            if not self.settings.sampling.normalize_contrast:
+                scatter = moments.prepared(scatter, self.preparation)
+            self.solution = whitening_of(scatter, task, self.settings.form)
+        return self.solution
+
+    @cached
+    def map(self) -> PatchMap:
+        whitening, settings, how = self.solved(), self.settings, self.preparation
+        size, clip, wide = settings.sampling.size, settings.clip or NO_CLIP, whitening.forward.wide
+        matrix: Floats = whitening.matrix.T
+        if settings.sampling.normalize_contrast:
+            return PatchMap(size, matrix, whitening.mean, how, wide or self._beyond_float32, clip)
+        assert self.scatter is not None
+        if how.center:
+            matrix = moments.centred_rows(matrix)
+        if how.scale is not None:
+            matrix = matrix * how.scale[:, None]
+        # Centring cancels terms as large as the raw patches' deviations.
+        terms = matrix * np.sqrt(self.scatter.diagonal / self.scatter.weight)[:, None]
+        wide = wide or np.square(terms).sum(axis=0).max() > accuracy.FLOAT32_AMPLIFICATION**2
+        return PatchMap(size, matrix, self.scatter.mean, None, bool(wide), clip)

@@ -1,0 +1,16 @@
+"""Progress bars. tqdm loads only when one is shown."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+
+@contextlib.contextmanager
+def bar(shown: bool, total: int | None, unit: str = "image") -> Iterator[Callable[[int], object]]:
+    """Gives a function that advances the bar by so many."""
+    if not shown:
+        yield lambda count: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(total=total, unit=unit) as meter:
+        yield meter.update

@@ -1,0 +1,60 @@
+import eigenwhite as ew
+import numpy as np
+import pytest
+from skimage import data, restoration
+from support import assert_close
+
+
+def psnr(image, clean):
+    return 10 * np.log10(255**2 / np.mean(np.square(image - clean)))
+
+
+def wavelets(noisy):
+    return restoration.denoise_wavelet(noisy, channel_axis=-1, convert2ycbcr=True)
+
+
+def test_a_photo(rng):
+    clean = data.astronaut()[:256, 128:384].astype("f8")
+    noisy = clean + 25 * rng.standard_normal(clean.shape)
+    assert psnr(ew.denoise(noisy), clean) > psnr(wavelets(noisy), clean) + 2
+    assert psnr(ew.denoise(noisy), clean) > psnr(ew.denoise(noisy, 25), clean) - 0.1
+    assert psnr(ew.denoise(noisy.clip(0, 255).astype("u1")), clean) > 29
+
+
+@pytest.mark.parametrize(("sigma", "margin"), [(10, 2), (25, 2), (50, 1.5)])
+def test_kodak_photos(real_data, rng, sigma, margin):
+    gains = []
+    for clean in real_data("kodak").values():
+        noisy = (clean + sigma * rng.standard_normal(clean.shape)).astype("f4")
+        gains.append(psnr(ew.denoise(noisy), clean) - psnr(wavelets(noisy), clean))
+    assert np.mean(gains) > margin
+
+
+def test_a_signal(rng):
+    clean = np.sin(np.arange(5000) ** 1.2 / 200)
+    noisy = clean + 0.3 * rng.standard_normal(5000)
+    assert np.std(ew.denoise(noisy) - clean) < 0.12
+    assert np.std(ew.denoise(noisy.tolist(), patch_size=48) - clean) < 0.08
+
+
+@pytest.mark.parametrize("sigma", [None, 0, 5])
+def test_a_constant_image_is_unchanged(sigma):
+    image = np.full((13, 17), 0.1)
+    assert (ew.denoise(image, sigma) == image).all()
+    assert not ew.normalize_contrast(image).any()
+    assert not ew.normalize_contrast(image, 5).any()
+
+
+@pytest.mark.parametrize("scale", [2.0**-100, 2.0**80])
+def test_the_scale_does_not_matter(rng, scale):
+    noisy = data.camera()[100:160, 200:260] + 10 * rng.standard_normal((60, 60), "f4")
+    assert_close(ew.denoise(noisy * scale) / scale, ew.denoise(noisy), 1e-3)
+
+
+def test_each_image_of_a_stack_is_alone(rng):
+    stack = rng.standard_normal((2, 30, 30)).cumsum(1) * [[[1]], [[50]]]
+    assert (ew.denoise(stack)[1] == ew.denoise(stack[1])).all()
+    stack[1, 4, 5] = np.nan
+    for function in (ew.denoise, ew.normalize_contrast):
+        with pytest.raises(ValueError, match="row 4, column 5 of image 1"):
+            function(stack)

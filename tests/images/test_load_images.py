@@ -1,0 +1,133 @@
+import struct
+import zlib
+
+import eigenwhite as ew
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+from support import photo
+
+
+def save(path, pixels, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    (Image.fromarray(pixels) if isinstance(pixels, np.ndarray) else pixels).save(path, **options)
+
+
+def flat(value, shape=(6, 8)):
+    return np.full(shape, value, np.uint8)
+
+
+def test_a_folder_as_people_keep_it(tmp_path, capsys):
+    names = ["s2/1.PGM", "s2/2.tif", "s2/10.png", "s10/é.BMP", "žofie/a.gif"]
+    for value, name in enumerate(names):
+        save(tmp_path / name, flat(value))
+    for name in ("README", "s2/notes.txt", "s2/._1.png", ".cache/1.png"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("not an image")
+    (tmp_path / "s2/loop").symlink_to(tmp_path)
+    found = ew.load_images(tmp_path, progress=True)
+    assert found.paths == [tmp_path / name for name in names]
+    assert found.images.shape == (5, 6, 8)
+    assert found.images[:, 0, 0].tolist() == [0, 1, 2, 3, 4]
+    assert found.labels.tolist() == ["s2", "s2", "s2", "s10", "žofie"]
+    assert found.masks is None
+    assert "5/5" in capsys.readouterr().err
+
+
+def test_a_flat_folder_has_no_labels_unless_asked(tmp_path):
+    for name in ("ann_1.png", "bob_22.png"):
+        save(tmp_path / name, flat(1))
+    assert ew.load_images(tmp_path).labels is None
+    assert ew.load_images(sorted(tmp_path.iterdir())).labels is None
+    assert ew.load_images(tmp_path, labels=r"(\w+)_").labels.tolist() == ["ann", "bob"]
+    assert ew.load_images(tmp_path, labels=lambda path: len(path.stem)).labels.tolist() == [5, 6]
+    with pytest.raises(ValueError, match=r"bob_22\.png"):
+        ew.load_images(tmp_path, labels="ann")
+
+
+def test_rotation_palettes_and_alpha(rng, tmp_path):
+    pixels, exif = photo(rng, (6, 8, 3)), Image.Exif()
+    exif[0x0112] = 6
+    save(tmp_path / "1.png", np.rot90(pixels), exif=exif)
+    save(tmp_path / "2.tif", np.rot90(pixels), exif=exif)
+    save(tmp_path / "3.png", np.dstack([pixels, flat(255)]))
+    indexed = Image.fromarray(np.arange(48, dtype="u1").reshape(6, 8))
+    indexed.putpalette(pixels.tobytes())
+    save(tmp_path / "4.png", indexed, transparency=bytes([254] * 48))
+    assert (ew.load_images(tmp_path).images == pixels).all()
+    save(tmp_path / "5.png", flat(9))
+    assert (ew.load_images(tmp_path).images[4] == flat(9, (6, 8, 3))).all()
+    assert ew.load_images(tmp_path, mode="L").images.shape == (5, 6, 8)
+
+
+def deep_png(path, pixels, colour_type):
+    def chunk(body):
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    header = b"IHDR" + struct.pack(">IIBBBBB", *pixels.shape[1::-1], 16, colour_type, 0, 0, 0)
+    rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in pixels))
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, [header, b"IDAT" + rows, b"IEND"])))
+
+
+def test_sixteen_bit_grey_keeps_its_depth(rng, tmp_path):
+    pixels = rng.integers(0, 65536, (6, 8), np.uint16)
+    for name in ("1.png", "2.tiff", "3.pgm"):
+        save(tmp_path / name, pixels)
+    deep_png(tmp_path / "4.png", np.dstack([pixels, pixels]), 4)
+    save(tmp_path / "5.png", flat(255))
+    images = ew.load_images(tmp_path).images
+    assert images.dtype == np.uint16
+    assert (images[:4] == pixels).all()
+    assert (images[4] == 65535).all()
+    assert (ew.load_images(tmp_path, 3).images[0] % 257).any()
+
+
+def test_sixteen_bit_colour_keeps_its_depth(rng, tmp_path):
+    pixels = rng.integers(0, 65536, (6, 8, 3), np.uint16)
+    deep_png(tmp_path / "1.png", pixels, 2)
+    tifffile.imwrite(tmp_path / "2.tif", pixels)
+    tifffile.imwrite(tmp_path / "3.tif", pixels, byteorder=">", compression="zlib")
+    (tmp_path / "4.ppm").write_bytes(b"P6 8 6 65535\n" + pixels.astype(">u2").tobytes())
+    assert (ew.load_images(tmp_path).images == pixels).all()
+
+
+def test_sizes(tmp_path):
+    wide = flat(200, (10, 30))
+    wide[:, :8] = wide[:, -8:] = 50
+    save(tmp_path / "1.png", wide)
+    save(tmp_path / "2.png", flat(7, (20, 12)))
+    assert [image.shape for image in ew.load_images(tmp_path).images] == [(10, 30), (20, 12)]
+    assert ew.load_images(tmp_path, "largest").images.shape == (2, 20, 30)
+    corners = {"crop": 200, "pad": 0, "stretch": 50}
+    for fit, corner in corners.items():
+        image = ew.load_images(tmp_path, (15, 14), fit=fit).images[0]
+        assert (image.shape, image[0, 0], image[7, 7]) == ((15, 14), corner, 200)
+
+
+def test_masks_follow_the_trimming_and_resizing(tmp_path):
+    image, mask = flat(3, (40, 60, 3)), flat(0, (40, 60))
+    image[10:30, 10:50], mask[10:20, 10:30] = 180, 255
+    save(tmp_path / "a_1.png", image)
+    save(tmp_path / "masks/a_1_segmentation.png", mask)
+    found = ew.load_images(tmp_path, (10, 20), trim_border=True, masks=tmp_path / "masks")
+    assert (found.images == flat(180, (1, 10, 20, 3))).all()
+    assert (found.masks[0] == np.pad(np.ones((5, 10), bool), [(0, 5), (0, 10)])).all()
+    save(tmp_path / "a_10.png", image)
+    with pytest.raises(ValueError, match=r"a_10\.png needs one mask"):
+        ew.load_images(tmp_path, masks=tmp_path / "masks")
+
+
+@pytest.mark.parametrize("kept", [0, 10, 900])
+def test_a_damaged_image_is_named(rng, tmp_path, kept):
+    save(tmp_path / "broken.jpg", photo(rng, (90, 90, 3)))
+    (tmp_path / "broken.jpg").write_bytes((tmp_path / "broken.jpg").read_bytes()[:kept])
+    with pytest.raises(ValueError, match=r"broken\.jpg"):
+        ew.load_images(tmp_path)
+
+
+def test_nothing_to_load(tmp_path):
+    with pytest.raises(ValueError, match="holds no images"):
+        ew.load_images(tmp_path)
+    with pytest.raises(FileNotFoundError):
+        ew.load_images(tmp_path / "missing")
