@@ -47,6 +47,7 @@ function(add_kernels isa)
     cpp/kernels/project.cpp
     cpp/kernels/scatter.cpp
     cpp/kernels/shrink.cpp
+    cpp/kernels/sparse.cpp
     cpp/runtime/pool.cpp)
   target_include_directories(${name} SYSTEM PRIVATE cpp/third_party/eigen)
   target_compile_definitions(${name} PRIVATE EIGENWHITE_MODULE=${name} EIGEN_DONT_PARALLELIZE)

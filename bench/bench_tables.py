@@ -122,6 +122,33 @@ def test_eigenfaces(race, contender):
     race(name, lambda: REDUCERS[contender](X, 100), lambda Z: variance_error(Z, exact), 3)
 
 
+@functools.cache
+def wide_table(kind):
+    rng = np.random.default_rng(0)
+    X = (
+        floats(inputs.cifar(20_000))
+        if kind == "images"
+        else rng.standard_normal((20_000, 3072), "f4")
+    )
+    return X, np.linalg.eigvalsh(reference.covariance(X.astype("f8")))[:-65:-1]
+
+
+@pytest.mark.parametrize("contender", [OURS, "NumPy", "scikit-learn", "PyTorch"])
+@pytest.mark.parametrize(("kind", "target"), [("images", 4), ("flat spectrum", 2)])
+def test_leading(race, contender, kind, target):
+    X, exact = wide_table(kind)
+
+    def torch_pca(X, count):
+        torch = pytest.importorskip("torch")
+        # The settings of scikit-learn's randomized solver.
+        left, values, _ = torch.pca_lowrank(torch.from_numpy(X), count + 10, niter=7)
+        return (left * values)[:, :count].numpy()
+
+    run = {**REDUCERS, "PyTorch": torch_pca}[contender]
+    name = f"leading 64 of 20k×3072 float32, {kind}"
+    race(name, lambda: run(X, 64), lambda Z: variance_error(Z, exact), target, "scikit-learn")
+
+
 @pytest.mark.parametrize("contender", [OURS, "NumPy", "scikit-learn", "faiss"])
 def test_one_row(race, contender):
     X = inputs.table(5000, 768, "f4")

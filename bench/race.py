@@ -34,7 +34,7 @@ def _status_bytes(key):
     return 1024 * int(re.search(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
-def _first_call(run):
+def first_call(run):
     """Run once, to warm up, and give the result and the most memory that it added."""
     if sys.platform != "linux":
         return run(), float("nan")
@@ -50,7 +50,7 @@ def measure(benchmark: BenchmarkFixture, run, error_of):
     run()  # pays for imports and thread start-up
     slow = time.perf_counter() - start > 5 * BUDGET_SECONDS
     start = time.perf_counter()
-    output, peak = _first_call(run)
+    output, peak = first_call(run)
     error = error_of(output)
     del output
     seconds = time.perf_counter() - start

@@ -18,17 +18,6 @@ auto with_type_of(py::handle array, Visit visit) {
   return output_of(array, 0).dtype == Dtype::f32 ? visit(float{}) : visit(double{});
 }
 
-// The values of a contiguous array of T of exactly this size, or null for None.
-template <class T>
-T* values_of(py::handle object, Index size) {
-  using Contiguous = py::array_t<T, py::array::c_style>;
-  if (object.is_none()) return nullptr;
-  require(Contiguous::check_(object), "expected a contiguous array of the result's dtype");
-  auto array = py::reinterpret_borrow<Contiguous>(object);
-  require(array.size() == size, "an array's size doesn't match the images");
-  return array.mutable_data();
-}
-
 Images images_holding(py::handle array, Index height, Index width) {
   const Images images = images_of(array);
   require(images.count > 0 && images.channels > 0 && 0 < height && height <= images.height &&

@@ -9,6 +9,7 @@
 #include "kernels/eigh.hpp"
 #include "kernels/moments.hpp"
 #include "kernels/project.hpp"
+#include "kernels/sparse.hpp"
 #include "runtime/buffer.hpp"
 
 // threadpoolctl finds these through the module's file name.
@@ -113,6 +114,29 @@ bool bind_project(const py::tuple& left, const py::tuple& right, py::handle pack
   return wide ? project<double>(job, out) : project<float>(job, out);
 }
 
+void bind_sparse_product(const py::array& values, const py::array& columns, const py::array& starts,
+                         const Doubles& right, Doubles out) {
+  const Index rows = out.shape(0), count = out.shape(1), size = values.size();
+  require(right.shape(1) == count && count % kSparseStep == 0, "the dense operand isn't padded");
+  const auto run = [&](auto value, auto position) {
+    using Value = decltype(value);
+    using Position = decltype(position);
+    const SparseRows<Value, Position> left{values_of<Value>(values, size),
+                                           values_of<Position>(columns, size),
+                                           values_of<Position>(starts, rows + 1),
+                                           rows,
+                                           right.shape(0),
+                                           size};
+    const WithoutGil released;
+    return sparse_product(left, right.data(), count, out.mutable_data());
+  };
+  const auto with_positions = [&](auto value) {
+    return columns.itemsize() == 4 ? run(value, std::int32_t{}) : run(value, std::int64_t{});
+  };
+  require(values.itemsize() == 4 ? with_positions(float{}) : with_positions(double{}),
+          "The sparse matrix has an index out of range. Call its check_format().");
+}
+
 py::tuple bind_eigh(const Doubles& matrix) {
   require(matrix.ndim() == 2 && matrix.shape(0) == matrix.shape(1) && matrix.size() > 0,
           "expected a square matrix");
@@ -163,6 +187,8 @@ PYBIND11_MODULE(EIGENWHITE_MODULE, module) {
   module.def("project", bind_project);
   module.def("eigh", bind_eigh, py::arg("matrix").noconvert());
   module.def("orient", bind_orient, py::arg("rows").noconvert());
+  module.def("sparse_product", bind_sparse_product);
+  module.def("limit_this_thread", limit_this_thread);
   define_image_kernels(module);
   module.def("get_num_threads", num_threads);
   module.def("set_num_threads", set_num_threads);

@@ -34,6 +34,17 @@ const double* doubles_of(py::handle array, Index size);
 // The values of a contiguous int64 array, all of which must be in [0, limit).
 const std::int64_t* indices_of(py::handle array, Index limit);
 
+// The values of a contiguous array of T of exactly this size, or null for None.
+template <class T>
+T* values_of(py::handle object, Index size) {
+  using Contiguous = py::array_t<T, py::array::c_style>;
+  if (object.is_none()) return nullptr;
+  require(Contiguous::check_(object), "expected a contiguous array of the same dtype");
+  auto array = py::reinterpret_borrow<Contiguous>(object);
+  require(array.size() == size, "an array's size doesn't match");
+  return const_cast<T*>(array.data());
+}
+
 // Lets other Python threads run, and Ctrl-C through, while a kernel works.
 class WithoutGil {
   static void check_signals() {

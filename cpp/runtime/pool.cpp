@@ -49,6 +49,7 @@ struct Job {
 };
 
 std::atomic<int> requested_threads{0};
+thread_local int thread_limit = 0;
 thread_local Job* current_job = nullptr;
 thread_local void (*current_poll)() = nullptr;
 thread_local Clock::time_point last_poll;
@@ -161,8 +162,11 @@ int default_num_threads() {
 
 int num_threads() {
   const int requested = requested_threads;
-  return requested > 0 ? requested : default_num_threads();
+  const int count = requested > 0 ? requested : default_num_threads();
+  return thread_limit > 0 ? std::min(count, thread_limit) : count;
 }
+
+int limit_this_thread(int count) { return std::exchange(thread_limit, count); }
 
 void set_num_threads(int count) { requested_threads = std::clamp(count, 0, kMaxThreads); }
 

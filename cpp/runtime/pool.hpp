@@ -12,6 +12,8 @@ int num_threads();
 int default_num_threads();
 // Zero restores the default.
 void set_num_threads(int count);
+// Caps that count for the calling thread alone, with zero for no cap. Returns the earlier cap.
+int limit_this_thread(int count);
 
 // How many threads repay their wake-up on a job of about this many CPU cycles.
 int workers_for(double cycles);

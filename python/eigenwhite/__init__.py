@@ -10,30 +10,42 @@ from .images.contrast import normalize_contrast
 from .images.denoising import denoise
 from .images.loading import LoadedImages, load_images
 from .images.patch_whitener import PatchWhitener
+from .processes import covariances
+from .processes.expansion import KLExpansion
 from .runtime import __version__, build_info, get_num_threads, set_num_threads
 from .storage import load
 from .tables.moments import Moments
 from .tables.pca import PCA
+from .tables.recolor import recolor
 from .tables.whitener import Whitener
+from .twod.kernel_pca import KernelTwoDPCA
+from .twod.recognizer import Recognizer
+from .twod.twod_pca import TwoDPCA
 
 __all__ = [
     "PCA",
     "AmplificationWarning",
     "BlockKLT",
+    "KLExpansion",
+    "KernelTwoDPCA",
     "LoadedImages",
     "Moments",
     "NotFittedError",
     "PatchWhitener",
+    "Recognizer",
     "TooLargeError",
+    "TwoDPCA",
     "Whitener",
     "__version__",
     "build_info",
+    "covariances",
     "denoise",
     "get_num_threads",
     "kernels",
     "load",
     "load_images",
     "normalize_contrast",
+    "recolor",
     "set_num_threads",
 ]
 

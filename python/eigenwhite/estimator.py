@@ -1,9 +1,11 @@
 """scikit-learn's estimator protocol, without importing scikit-learn."""
 
 import contextlib
+import copy
 import inspect
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -11,13 +13,27 @@ import numpy as np
 from ._types import Array, Data
 from .errors import not_fitted
 from .inputs import frames, parameters
+from .inputs.table import is_stream
 from .storage import Savable
+from .storage.records import Record
 
 State = TypeVar("State")
 
 
 def _defaults(kind: type) -> dict[str, Any]:
     return {name: entry.default for name, entry in inspect.signature(kind).parameters.items()}
+
+
+@dataclass
+class Recipe(Record, tag="recipe"):
+    """An estimator that is another's argument. It is saved unfitted."""
+
+    kind: str
+    params: dict[str, Any]
+
+    @classmethod
+    def _from_fields(cls, fields: dict[str, Any]) -> Record:
+        return Record.registry[fields["kind"]](**fields["params"])
 
 
 class Estimator(Savable, Generic[State]):
@@ -42,6 +58,20 @@ class Estimator(Savable, Generic[State]):
         except BaseException:
             self._state = before
             raise
+
+    def _fit_then_transform(self, X: Data, **options: Any) -> Any:
+        if is_stream(X):
+            raise TypeError(
+                "fit_transform must read the samples twice. Call fit, then transform each batch."
+            )
+        with self._unchanged_on_failure():
+            return self.fit(X, **options).transform(X)  # type: ignore[attr-defined]
+
+    def _snapshot(self) -> Self:
+        """This model as it is now, giving plain arrays, for work that runs later."""
+        twin = copy.copy(self)
+        vars(twin)["_sklearn_output_config"] = {"transform": "default"}
+        return twin
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments. `deep` adds nested estimators' as `name__argument`."""
@@ -82,10 +112,17 @@ class Estimator(Savable, Generic[State]):
 
         return Tags(estimator_type=None, target_tags=TargetTags(required=False))
 
-    def _saved_fields(self) -> dict[str, Any]:
+    def _saved_params(self) -> dict[str, Any]:
         params = self.get_params(deep=False)
         if "random_state" in params and not parameters.is_integer(params["random_state"]):
             params["random_state"] = None  # a generator; whatever it drew is in the state
+        for name, value in params.items():
+            if isinstance(value, Estimator):
+                params[name] = Recipe(value.tag, value._saved_params())
+        return params
+
+    def _saved_fields(self) -> dict[str, Any]:
+        params = self._saved_params()
         output = getattr(self, "_sklearn_output_config", None)
         return {"params": params, "state": self._fitted, "output": output}
 

@@ -15,8 +15,10 @@ from .inputs import parameters
 from .inputs.images import ImageLayout, Images
 from .inputs.table import Table
 from .inputs.values import finite_floats, symmetric_matrix
+from .twod.moments import ImageMoments
+from .twod.stacks import StackLayout
 
-__all__ = ["covariance", "eigh", "project_patches"]
+__all__ = ["covariance", "eigh", "g_matrix", "project_patches"]
 
 
 def covariance(X: Data) -> Floats:
@@ -48,6 +50,21 @@ def eigh(C: Data, solver: str = "auto") -> tuple[Floats, Floats]:
     values, vectors = lapack.eigh(matrix.copy(), solver=solver)
     orient(vectors)
     return values, np.transpose(vectors)
+
+
+def g_matrix(images: Data) -> Floats:
+    """Σ(A − Ā)ᵀ(A − Ā)/(N − 1) for a stack of N images A, with no centred copy.
+
+    The result is (W, W). Colour channels, which come last, are summed over.
+
+    >>> g_matrix([[[0, 0]], [[2, 4]]]).round(9).tolist()
+    [[2.0, 4.0], [4.0, 8.0]]
+    """
+    layout, table = StackLayout.of(images, None, None, whole=True)
+    memory.require(24 * layout.planes[2] ** 2, "The G matrix", "Use narrower images.")
+    moments = ImageMoments.of(layout, table, None, ("right",), rounded=True)
+    divisor = enough(moments.pixels, 1).divisor(1)
+    return moments.sides["right"] / divisor
 
 
 def project_patches(images: Data, filters: Data, stride: int | tuple[int, int] = 1) -> Any:

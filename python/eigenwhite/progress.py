@@ -1,7 +1,11 @@
 """Progress bars. tqdm loads only when one is shown."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from operator import length_hint
+from typing import TypeVar
+
+Item = TypeVar("Item")
 
 
 @contextlib.contextmanager
@@ -14,3 +18,10 @@ def bar(shown: bool, total: int | None, unit: str = "image") -> Iterator[Callabl
 
     with tqdm(total=total, unit=unit) as meter:
         yield meter.update
+
+
+def each(batches: Iterable[Item], shown: bool) -> Iterator[Item]:
+    with bar(shown, length_hint(batches) or None, "batch") as advance:
+        for batch in batches:
+            yield batch
+            advance(1)

@@ -33,7 +33,9 @@ def test_kodak_photos(real_data, rng, sigma, margin):
 def test_a_signal(rng):
     clean = np.sin(np.arange(5000) ** 1.2 / 200)
     noisy = clean + 0.3 * rng.standard_normal(5000)
-    assert np.std(ew.denoise(noisy) - clean) < 0.12
+    expected = ew.reference.denoise(noisy[None, :, None], 0.3, (1, 8)).ravel()
+    assert_close(ew.denoise(noisy, 0.3), expected, 1e-9)
+    assert np.std(ew.denoise(noisy) - clean) < np.std(expected - clean) * 1.02
     assert np.std(ew.denoise(noisy.tolist(), patch_size=48) - clean) < 0.08
 
 

@@ -20,7 +20,7 @@ LAYERS = [
     "_types _extras _cached _eigenwhite_cpu errors",
     "_native progress memory storage",
     "inputs",
-    "engine runtime",
+    "chunked engine runtime",
     "estimator spectral",
     "tables",
     "images processes",

@@ -83,6 +83,8 @@ class Affine(NamedTuple):
                 left, first.operand, packed, None, None, middle, 1, wide, NO_CLIP, False
             )
             left = Operand(middle)
+        if bias is not None and bias.ndim > 1:  # an image, for the rows of each in a stack
+            addend, bias = Operand(np.broadcast_to(bias, out.shape), split), None
         packed = last.packed(wide)
         return _native.project(
             left, last.operand, packed, addend, bias, out, split, wide, clip, normalize

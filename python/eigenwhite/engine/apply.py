@@ -9,12 +9,14 @@ from .._types import FLOAT64, Array, Floats, Shape
 from ..inputs.outputs import checked_output
 from ..inputs.table import Table
 from ..inputs.values import RESULT
-from .affine import Affine
+from .affine import Affine, diagonal_map
+from .operand import product
+from .sparse import padded, sparse_product
 
 _BLOCK_VALUES = 1 << 20
 
 
-def _refuse(table: Table, dtype: np.dtype[Any]) -> NoReturn:
+def refuse(table: Table, dtype: np.dtype[Any]) -> NoReturn:
     table.require_finite()
     raise ValueError(
         f"The result for {table.name} overflows {dtype}. Check that it is on the scale of the "
@@ -22,15 +24,41 @@ def _refuse(table: Table, dtype: np.dtype[Any]) -> NoReturn:
     )
 
 
+def _stays_sparse(affine: Affine, table: Table) -> bool:
+    return table.is_sparse and affine.first is None and affine.diagonal is None
+
+
+def _sparse_blocks(
+    affine: Affine, table: Table, dtype: np.dtype[Any]
+) -> Iterator[tuple[slice, Array]]:
+    """x·M − shift·M, which leaves x sparse."""
+    outputs, matrix = affine.last.outputs, padded(affine.last.operand)
+    if affine.scale is not None:
+        matrix *= affine.scale[:, None]
+    bias = np.zeros(outputs) if affine.bias is None else affine.bias
+    if affine.shift is not None:
+        bias = bias - product(affine.shift[None], matrix)[0, :outputs]
+    finish = diagonal_map(np.ones(outputs))
+    finish = finish._replace(bias=bias, clip=affine.clip, normalize=affine.normalize)
+    for rows, block in table.sparse_blocks(max(64, _BLOCK_VALUES // outputs)):
+        result = np.empty((block.shape[0], outputs), dtype)
+        if not finish.apply(sparse_product(block, matrix)[:, :outputs], 1, result):
+            refuse(table, dtype)
+        yield rows, result
+
+
 def mapped_blocks(
     affine: Affine, table: Table, dtype: np.dtype[Any] | None = None
 ) -> Iterator[tuple[slice, Array]]:
     """The map's results a few MB at a time, as (which samples, one row for each)."""
     outputs, dtype = affine.last.outputs, dtype or RESULT[table.dtype]
+    if _stays_sparse(affine, table):
+        yield from _sparse_blocks(affine, table, dtype)
+        return
     for _, rows, array in table.blocks(max(64, _BLOCK_VALUES // outputs)):
         result = np.empty((*array.shape[: table.split], outputs), dtype)
         if not affine.apply(array, table.split, result):
-            _refuse(table, dtype)
+            refuse(table, dtype)
         yield rows, result.reshape(-1, outputs)
 
 
@@ -46,14 +74,19 @@ def apply(affine: Affine, table: Table, sample_shape: Shape, out: Any, unbatched
     """The map of each sample, laid out as the table is, with samples of this shape."""
     shape = table.shape_with(sample_shape)
     dtype = RESULT[table.dtype]
-    if out is None and table.in_memory and affine.first is None and affine.last.inputs:
+    plain = table.in_memory and not table.progress
+    if out is None and plain and affine.first is None and affine.last.inputs:
         # The usual case, with the least overhead: one call into a new array.
         result = checked_output(None, shape, dtype)
         first = table.samples_first
         if not affine.apply(first(table.data), table.split, first(result)):
-            _refuse(table, dtype)
+            refuse(table, dtype)
         return result[0] if unbatched else result
     result = checked_output(out, shape[1:] if unbatched else shape, dtype)
+    if _stays_sparse(affine, table):
+        for rows, block in mapped_blocks(affine, table, result.dtype):
+            result[rows] = block
+        return result
     if unbatched and not isinstance(result, np.ndarray):
         result[...] = apply(affine, table, sample_shape, None, True)
         return result
@@ -65,7 +98,7 @@ def apply(affine: Affine, table: Table, sample_shape: Shape, out: Any, unbatched
         if not affine.apply(
             array, table.split, table.samples_first(target[key] if key else target)
         ):
-            _refuse(table, result.dtype)
+            refuse(table, result.dtype)
     if affine.last.inputs == 0 and affine.diagonal is None:
         table.require_finite()  # no value reached the result
     return result
@@ -91,5 +124,5 @@ def _apply_through_copies(affine: Affine, table: Table, target: Any) -> None:
         extents = [len(range(n)[part]) for n, part in zip(target.shape, key, strict=False)]
         block = np.empty((*extents, *target.shape[len(key) :]), target.dtype)
         if not affine.apply(array, table.split, table.samples_first(block)):
-            _refuse(table, target.dtype)
+            refuse(table, target.dtype)
         target[key] = block

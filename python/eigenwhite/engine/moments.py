@@ -12,6 +12,7 @@ from ..inputs.values import RESULT
 from ..storage.records import Record
 from . import accuracy
 from .operand import Operand, product, weighted_outer
+from .sparse import column_moments
 
 if TYPE_CHECKING:
     from .._native import Products
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 # Below this many multiply-adds, float32 products save too little to be worth their rounding.
 _FEWEST_ROUNDED = 4e6
 _PROJECTED_VALUES = 1 << 19
+_SPARSE_VALUES = 1 << 21
 _FLOAT32_VARIANCE = accuracy.FLOAT32_RANGE[0] ** 2
 
 
@@ -208,6 +210,22 @@ def _require_in_range(samples: Operand, variances: Floats) -> None:
             raise out_of_range("small")
 
 
+def _sparse_moments(table: Table, weights: Weights | None, single: bool) -> Scatter | None:
+    table.require_finite()
+    total = None
+    most = _SPARSE_VALUES * table.rows // max(1, table.data.matrix.nnz)
+    for rows, block in table.sparse_blocks(max(1, most)):
+        part = weights and weights.part(rows)
+        weight, squares = (float(v.sum()) for v in part) if part else [float(block.shape[0])] * 2
+        if squares:
+            mean, diagonal = column_moments(block, part and part.values, weight)
+            if not diagonal.max() < weight * accuracy.FLOAT64_VARIANCES[1]:
+                raise out_of_range("large")
+            moments = (mean, np.zeros_like(mean), diagonal, None)
+            total = merge(total, Scatter(weight, squares, *moments, single, table.roundoff))
+    return total
+
+
 def moments_of(
     table: Table,
     weights: Weights | None,
@@ -229,8 +247,10 @@ def moments_of(
     single = RESULT[table.dtype] is FLOAT32
     rounded = rounded and single and table.rows * features**2 > _FEWEST_ROUNDED
     total, skipped = None, False
+    if table.is_sparse and diagonal:
+        total = _sparse_moments(table, weights, single)
     # Blocks this tall keep each merge cheaper than the block's own products.
-    for _, rows, array in table.blocks(least=1 if diagonal else features):
+    for _, rows, array in () if total else table.blocks(least=1 if diagonal else features):
         try:
             part = accumulate(
                 Operand(array, table.split),

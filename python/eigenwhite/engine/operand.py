@@ -52,12 +52,18 @@ def _operand(matrix: Array | Operand) -> Operand:
     return matrix if isinstance(matrix, Operand) else Operand(matrix)
 
 
-def product(left: Array | Operand, right: Array | Operand, *, onto: Floats | None = None) -> Floats:
-    """left @ right in float64, added in place to `onto` if that is given."""
+def product(
+    left: Array | Operand,
+    right: Array | Operand,
+    *,
+    onto: Floats | None = None,
+    bias: Floats | None = None,
+) -> Floats:
+    """left @ right + bias in float64, added in place to `onto` if that is given."""
     left, right = _operand(left), _operand(right)
     out = np.empty((left.rows, right.features)) if onto is None else onto
     addend = None if onto is None else Operand(onto)
-    _native.project(left, right, None, addend, None, out, 1, True, NO_CLIP, False)
+    _native.project(left, right, None, addend, bias, out, 1, True, NO_CLIP, False)
     return out
 
 

@@ -19,8 +19,8 @@ _SMALLEST_DEVIATION = math.sqrt(accuracy.FLOAT64_VARIANCES[0])
 class Problem:
     """The second moments of y = (x − centre)·scale.
 
-    `center` is True for the mean, False for zero, or a vector. With `standardize`, scale is 1/σ.
-    `table` is the data itself, if it can be read again.
+    `center` is True for the mean, False for zero, or a vector. With `standardize`, scale is 1/σ,
+    and otherwise `units`. `table` is the data itself, if it can be read again.
     """
 
     def __init__(
@@ -31,6 +31,7 @@ class Problem:
         ddof: float = 1,
         center: bool | Floats = True,
         standardize: bool = False,
+        units: Floats | None = None,
         table: Table | None = None,
         weights: Weights | None = None,
     ) -> None:
@@ -64,11 +65,18 @@ class Problem:
             deviations, rounding = deviations * self.varying, rounding * self.varying
             variances = variances * self.varying
 
-        self.scale: Floats | None = None
+        self.scale = units
         if standardize:
             self.scale = reciprocal(deviations)
             deviations = variances = (deviations > 0).astype(float)
             rounding *= self.scale
+        elif units is not None:
+            self.scale = units = units * (deviations > 0)
+            deviations, variances, rounding = (
+                deviations * units,
+                variances * units**2,
+                rounding * units,
+            )
         self.deviations, self.total = deviations, math.fsum(variances.tolist())
         # A direction is null if its deviation is under the floor once each feature is divided by
         # this. A constant feature's is zero.

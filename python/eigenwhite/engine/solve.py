@@ -1,6 +1,8 @@
 """Step two: choose a solver, and get from samples or moments to a spectrum."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,18 +11,20 @@ from .._types import Floats
 from ..inputs.table import Table
 from ..storage.records import Record
 from . import lapack
+from .costs import Size
 from .covariance import solve_directly, solve_rescaled
 from .gains import GainRule
 from .gram import solve_by_gram
+from .krylov import solve_by_krylov
 from .moments import Scatter, Weights, moments_of
 from .problem import Problem
 from .spectrum import Spectrum
 from .svd import solve_by_svd
 
-SOLVERS = ("auto", "covariance", "gram", "svd")
-
-_TRIVIAL_VALUES = 1 << 20
-_SMALLER = "Ask for fewer n_components, use fewer samples, or for images use PatchWhitener."
+_ITERATIVE = ("krylov", "randomized")
+SOLVERS = ("auto", "covariance", "gram", "svd", *_ITERATIVE)
+# Up to this order the dense eigensolver is always the quicker.
+_FEWEST_ITERATED = 500
 
 
 @dataclass
@@ -35,6 +39,22 @@ class Task(Record, tag="task"):
     solver: str = "auto"
     seed: int = 0
     projection: int | None = None  # whiten in this many random directions
+
+    units: Floats | None = None  # multiply each feature by this first
+
+    def __post_init__(self) -> None:
+        if self.solver in _ITERATIVE and self.rule.needs_all_eigenvalues:
+            raise ValueError(
+                "eps='plateau' and shrinkage='oas' need every eigenvalue, which "
+                f"solver={self.solver!r} doesn't find. Use solver='auto'."
+            )
+
+    @property
+    def may_iterate(self) -> bool:
+        """Whether the leading eigenvalues are all that is needed."""
+        wanted = self.rule.n_components
+        truncated = isinstance(wanted, int) or (wanted or 1) < 1
+        return truncated and not self.rule.needs_all_eigenvalues and not self.diagonal
 
     def working_features(self, features: int) -> int:
         """How many features the decomposition has, given those of a sample."""
@@ -69,6 +89,7 @@ class Task(Record, tag="task"):
             ddof=self.ddof,
             center=self.center,
             standardize=self.standardize,
+            units=self.units,
             table=table,
             weights=weights,
         )
@@ -93,21 +114,6 @@ def enough(scatter: Scatter | None, ddof: float) -> Scatter:
     return scatter
 
 
-def _require_room(task: Task, solver: str, rows: float, features: int) -> None:
-    order = (
-        features if solver == "covariance" else rows if solver == "gram" else min(rows, features)
-    )
-    if task.diagonal or order * max(order, features) < _TRIVIAL_VALUES:
-        return
-    wanted = task.rule.n_components
-    kept = wanted if isinstance(wanted, int) else min(rows, features)
-    values = 8 * order * features if solver == "svd" else 5 * order**2 + kept * features
-    what = f"The {solver} solver on {rows:.0f} samples of {features} features"
-    memory.require(8 * values, what, _SMALLER)
-    if order > lapack.MAX_ORDER:
-        raise ValueError(f"{what} is beyond LAPACK's limit of {lapack.MAX_ORDER} rows. {_SMALLER}")
-
-
 def _without_solver(task: Task, problem: Problem, solver: str) -> Spectrum | None:
     """The spectrum where it is just the variances: by request, or because all are zero."""
     if not task.diagonal and problem.total > 0:
@@ -119,40 +125,90 @@ def _without_solver(task: Task, problem: Problem, solver: str) -> Spectrum | Non
     return problem.spectrum(eigenvalues, np.empty((0, problem.features)), None, solver)
 
 
+def _leading(task: Task, problem: Problem, budget: float, last_resort: bool) -> Spectrum | None:
+    randomized = task.solver == "randomized"
+    return solve_by_krylov(
+        problem, task.seed, randomized=randomized, budget=budget, last_resort=last_resort
+    )
+
+
+def _from_covariance(task: Task, problem: Problem) -> Spectrum | None:
+    """By the quickest way that needs no rescaling, if there is one."""
+    budget = math.inf if task.solver in _ITERATIVE else 0.0
+    if task.solver == "auto" and task.may_iterate and problem.features > _FEWEST_ITERATED:
+        budget = Size(
+            problem.count, problem.features, task.rule.n_components
+        ).budget_on_covariance()
+    return (
+        _without_solver(task, problem, "covariance")
+        or (_leading(task, problem, budget, False) if budget else None)
+        or solve_directly(problem)
+    )
+
+
 def solve_moments(task: Task, scatter: Scatter) -> Spectrum:
     """The spectrum of data that was seen once."""
     problem = task.problem(enough(scatter, task.ddof))
-    if spectrum := _without_solver(task, problem, "covariance"):
-        return spectrum
-    _require_room(task, "covariance", problem.count, problem.features)
-    return solve_directly(problem) or solve_rescaled(problem)
+    if not task.diagonal:
+        Size(problem.count, problem.features, task.rule.n_components).require_room("covariance")
+    return _from_covariance(task, problem) or solve_rescaled(problem)
+
+
+class Plan(NamedTuple):
+    size: Size
+    solver: str  # the dense one
+    budget: float  # how many Krylov vectors to try first
+    last_resort: bool  # whether the dense solver won't fit
+
+
+def plan_for(task: Task, table: Table) -> Plan:
+    """Choose the solvers from the table's size, and refuse it if none will fit."""
+    rows, features, wanted = table.rows, table.features, task.rule.n_components
+    stored = table.data.matrix.nnz if table.is_sparse else None
+    size, solver = Size(rows, features, wanted, table.dtype.itemsize, stored), task.solver
+    budget, last_resort = math.inf if solver in _ITERATIVE else 0.0, False
+    if solver == "auto" or budget:
+        solver = "gram" if rows < features else "covariance"
+        if budget or (task.may_iterate and size.order(solver) > _FEWEST_ITERATED):
+            last_resort = task.may_iterate and not size.fits(solver)
+            budget = budget or size.budget_on_samples(solver)
+            # Reading the data again and again pays only where it is in memory.
+            if not (table.in_memory or table.is_sparse or budget == math.inf):
+                budget = 0
+    if not (task.diagonal or last_resort):
+        size.require_room(solver)
+    return Plan(size, solver, math.inf if last_resort else budget, last_resort)
 
 
 def solve_table(
-    task: Task, table: Table, weights: Weights | None
+    task: Task, table: Table, weights: Weights | None, plan: Plan | None = None
 ) -> tuple[Spectrum, Scatter | None]:
     """The spectrum, and the moments if they are ones that more samples can be added to."""
-    rows, features = table.rows, table.features
-    solver = task.solver
-    if solver == "auto":
-        solver = "gram" if rows < features else "covariance"
-    diagonal = task.diagonal or (solver != "covariance" and rows < features)
-    _require_room(task, solver, rows, features)
+    size, solver, budget, last_resort = plan or plan_for(task, table)
 
-    # A failed float32 pass wastes a decomposition too, which only tall data makes up for.
-    rounded = solver == "covariance" and rows > 4 * features
-    scatter = enough(moments_of(table, weights, diagonal=diagonal, rounded=rounded), task.ddof)
-    problem = task.problem(scatter, table, weights)
+    def problem_of(diagonal: bool, rounded: bool = False) -> Problem:
+        scatter = moments_of(table, weights, diagonal=diagonal, rounded=rounded)
+        return task.problem(enough(scatter, task.ddof), table, weights)
+
+    wide = solver != "covariance" and table.rows < table.features
+    if task.diagonal or budget or wide:
+        problem = problem_of(diagonal=True)
+        spectrum = _without_solver(task, problem, solver)
+        if spectrum is None and budget:
+            spectrum = _leading(task, problem, budget, last_resort)
+        if spectrum is not None:
+            return spectrum, problem.scatter if task.diagonal else None
+        task = replace(task, solver="auto") if task.solver in _ITERATIVE else task
+    if solver == "covariance":
+        # A failed float32 pass wastes a decomposition too, which only tall data makes up for.
+        problem = problem_of(False, rounded=table.rows > 4 * table.features)
+        spectrum = _from_covariance(task, problem)
+        if spectrum is None and problem.scatter.error is not None:
+            spectrum = _from_covariance(task, problem := problem_of(False))
+        return spectrum or solve_rescaled(problem), problem.scatter
+    if not wide:
+        problem = problem_of(False)
     spectrum = _without_solver(task, problem, solver)
-    if spectrum is None and solver == "covariance":
-        spectrum = solve_directly(problem)
-        if spectrum is None and scatter.error is not None:
-            scatter = enough(moments_of(table, weights), task.ddof)
-            problem = task.problem(scatter, table, weights)
-            spectrum = _without_solver(task, problem, solver) or solve_directly(problem)
-        spectrum = spectrum or solve_rescaled(problem)
-    if spectrum is None and solver == "gram":
-        spectrum = solve_by_gram(problem)
-        if spectrum is None:
-            _require_room(task, "svd", rows, features)
-    return spectrum or solve_by_svd(problem), scatter if task.diagonal or not diagonal else None
+    if spectrum is None and solver == "gram" and (spectrum := solve_by_gram(problem)) is None:
+        size.require_room("svd")
+    return spectrum or solve_by_svd(problem), None if wide else problem.scatter

@@ -59,7 +59,7 @@ class PatchMap:
         linear = self.affine.preparation is None
         return linear and stride == (1, 1) and down * across >= _FEWEST_PATCHES / len(pixels)
 
-    def project(self, images: Images, layout: ImageLayout, stride: Any) -> Any:
+    def project(self, images: Images, layout: ImageLayout, stride: Any, out: Any = None) -> Any:
         """(rows, columns, k) for each image."""
         steps = parameters.pair("stride", stride)
 
@@ -67,7 +67,7 @@ class PatchMap:
             layout.admit(stack, self.size)
             return (*positions(stack.pixels, self.size, steps), self.matrix.shape[1])
 
-        return images.map(lambda stack, out: self._project(stack, steps, out), shape_of)
+        return images.map(lambda stack, part: self._project(stack, steps, part), shape_of, out)
 
     def _project(self, stack: Stack, stride: Shape, out: Array) -> None:
         pixels = stack.pixels
@@ -75,7 +75,13 @@ class PatchMap:
             stack.require_finite()  # some pixels may be in no patch
         exact_enough = out.dtype == FLOAT64 or not self.affine.wide
         run = best_run(self.size, self.channels, out.shape[2])
-        if run and exact_enough and self._slides(pixels, stride):
+        if (
+            run
+            and exact_enough
+            and out.flags.c_contiguous
+            and out.flags.aligned
+            and self._slides(pixels, stride)
+        ):
             if run not in self._banks:
                 self._banks[run] = FilterBank(self.matrix, self.size, run)
             if self._banks[run].apply(pixels, *self.shift_and_bias, self.affine.clip, out):

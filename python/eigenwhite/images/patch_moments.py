@@ -11,12 +11,11 @@ from .._types import FLOAT32, Array, Floats, Shape
 from ..engine import accuracy
 from ..engine.moments import NonFiniteError, Scatter, Weights, accumulate, merge
 from ..engine.operand import Operand, Preparation, reciprocal
-from ..inputs.images import Images, Stack
+from ..inputs.images import Stack
 from ..inputs.values import RESULT, ROUNDOFF
 from . import lags
 from .geometry import windows
-from .masks import Overlay
-from .selection import Patches
+from .selection import Patches, Selection
 
 _BAND_PIXELS = 1 << 18
 
@@ -66,10 +65,10 @@ def patch_moments(
     return total
 
 
-def pixel_moments(images: Images, exclude: Overlay | None) -> Scatter | None:
+def pixel_moments(selection: Selection) -> Scatter | None:
     """Each channel's mean and variance, over the pixels that aren't excluded."""
-    total = None
-    for stack in images.stacks():
+    total, exclude = None, selection.weights.exclude
+    for stack in selection.images.stacks():
         pixels = stack.pixels
         if exclude is None:
             total = merge(total, moments_in(stack, Operand(pixels, 3), diagonal=True))

@@ -1,12 +1,14 @@
 """What a `PatchWhitener` has learned, and how a batch of images adds to it."""
 
+import functools
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from .._cached import cached
-from .._types import Data, Floats, Shape
+from .._types import Array, Data, Floats, Shape
 from ..engine import accuracy
 from ..engine.covariance import solve_directly
 from ..engine.moments import Scatter, merge
@@ -15,12 +17,12 @@ from ..engine.projected import whitening_of
 from ..engine.solve import Task, shortage
 from ..engine.whitening import Whitening
 from ..errors import not_fitted
-from ..inputs.images import ImageLayout, Images
+from ..inputs.images import ImageLayout, Images, Stack
 from ..storage.records import Record
 from . import patch_moments as moments
-from .masks import PatchWeights
 from .patch_map import PatchMap
 from .selection import Selection
+from .sources import Source
 
 _CONTRAST_SHARE = 0.01
 
@@ -47,6 +49,18 @@ class PatchSettings(Record, tag="patch_settings"):
     stride: Shape
     window: str
 
+    def admit(self, earlier: ImageLayout | None, selection: Selection) -> ImageLayout | None:
+        """Check training images, and give the layout with them included."""
+        size, layout = self.sampling.size, ImageLayout.including(earlier, selection.images)
+        if layout is not None:
+            for stack in selection.images.stacks():
+                layout.admit(stack, size)
+                if selection.weights.partial or self.n_patches:
+                    stack.require_finite()  # some pixels are in no patch
+            moments.require_room(features := math.prod(size) * layout.channels)
+            self.task.require_components(features, "a patch")
+        return layout
+
     @property
     def reads_once(self) -> bool:
         """Whether a fit is the sum of its batches, so that it needn't hold all the images."""
@@ -66,38 +80,42 @@ class PatchState(Record, tag="patch_state"):
     batches: int = 0
     solution: Whitening | None = None
 
-    def extended(self, images: Images, mask: Data, exclude: Data, last: bool) -> "PatchState":
+    def extended(self, images: Data, mask: Data, exclude: Data, last: bool) -> "PatchState":
         """With these images too. `last` says that they are all, which allows float32 products."""
         settings, sampling = self.settings, self.settings.sampling
-        layout = ImageLayout.including(self.layout, images)
+        source = Source(images, sampling.channel_axis, sampling.size, mask, exclude)
+        layout = source.total(functools.partial(settings.admit, self.layout), ImageLayout.merged)
         if layout is None:
             return self
-        moments.require_room(features := math.prod(sampling.size) * layout.channels)
-        settings.task.require_components(features, "a patch")
-        weights = PatchWeights(images, sampling.size, mask, exclude)
-        for stack in images.stacks():
-            layout.admit(stack, sampling.size)
-            if weights.partial or settings.n_patches:
-                stack.require_finite()  # some pixels are in no patch
-        rng = np.random.default_rng([settings.task.seed, self.batches])
-        selection = Selection(images, sampling.size, weights, settings.n_patches, rng)
+        if settings.n_patches is not None:
+            rng = np.random.default_rng([settings.task.seed, self.batches])
+            source.keep_at_most(settings.n_patches, rng)
         state = replace(self, layout=layout, batches=self.batches + 1, solution=None)
 
+        def moments_of(how: Preparation | None, **options: Any) -> Scatter | None:
+            summarise = functools.partial(
+                moments.patch_moments, size=sampling.size, preparation=how, **options
+            )
+            return source.total(summarise, merge)
+
         # Normalised patches can't be rescaled afterwards, so the first batch fixes their scale.
-        if not sampling.normalize_contrast or self.scatter is None:
-            if sampling.standardize_channels:
-                state.pixels = merge(self.pixels, moments.pixel_moments(images, weights.exclude))
-            if sampling.normalize_contrast:
-                state.contrast_eps = state._chosen_contrast_eps(selection)
+        first = self.scatter is None
+        if sampling.standardize_channels and (first or not sampling.normalize_contrast):
+            state.pixels = merge(self.pixels, source.total(moments.pixel_moments, merge))
         if not sampling.normalize_contrast:
-            state.scatter = merge(self.scatter, moments.patch_moments(selection, sampling.size))
+            state.scatter = merge(self.scatter, moments_of(None))
             return state
-        how = state.preparation
+        if first:
+            state.contrast_eps = sampling.contrast_eps
+        if state.contrast_eps is None:
+            centred = moments_of(state.preparation._replace(center=True), diagonal=True)
+            power = np.mean(centred.diagonal / centred.weight + centred.mean**2) if centred else 0
+            state.contrast_eps = _CONTRAST_SHARE * float(power)
         if last and settings.task.projection is None and not state._beyond_float32:
-            state.scatter = moments.patch_moments(selection, sampling.size, how, rounded=True)
+            state.scatter = moments_of(state.preparation, rounded=True)
             if state._settles():
                 return state
-        state.scatter = merge(self.scatter, moments.patch_moments(selection, sampling.size, how))
+        state.scatter = merge(self.scatter, moments_of(state.preparation))
         return state
 
     def require_images(self) -> None:
@@ -107,15 +125,20 @@ class PatchState(Record, tag="patch_state"):
                 "'zca-cor', with no random_projection. Otherwise use transform_patches."
             )
 
-    def _chosen_contrast_eps(self, selection: Selection) -> float:
-        sampling = self.settings.sampling
-        if sampling.contrast_eps is not None:
-            return sampling.contrast_eps
-        centring = self.preparation._replace(center=True, eps=None)
-        centred = moments.patch_moments(selection, sampling.size, centring, diagonal=True)
-        if centred is None:
-            return 0.0
-        return _CONTRAST_SHARE * float(np.mean(centred.diagonal / centred.weight + centred.mean**2))
+    def whitened_images(self, images: Images, out: Any) -> Any:
+        self.require_images()
+        settings = self.settings
+
+        def fill(stack: Stack, result: Array) -> None:
+            assert self.layout is not None
+            self.layout.admit(stack, settings.sampling.size)
+            self.map.blend(stack, settings.stride, settings.window, result)
+
+        return images.map(fill, out=out)
+
+    def whitened_patches(self, stride: Any, images: Images, out: Any) -> Any:
+        assert self.layout is not None
+        return self.map.project(images, self.layout, stride, out)
 
     def _settles(self) -> bool:
         """Whether the moments are accurate enough. If finding out solves them, that is kept."""

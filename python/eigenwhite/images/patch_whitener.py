@@ -1,23 +1,27 @@
 """`PatchWhitener`: whitening of image patches, and of whole images through them."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from .._types import Array, Data, Floats
+from .. import chunked
+from .._types import Data, Floats
 from ..engine.gains import GainRule
 from ..engine.solve import Task
 from ..engine.whitening import Whitening, parse_method
 from ..estimator import Estimator
 from ..inputs import parameters
-from ..inputs.images import ImageLayout, Images, Stack, channels_come_first
+from ..inputs.images import Images, channels_come_first
 from ..inputs.table import is_stream
 from ..spectral import WhiteningAttributes, frozen
 from .blend import WINDOWS
 from .geometry import require_no_gaps
 from .patch_moments import standardization
 from .patch_state import PatchSettings, PatchState, Sampling
+from .sources import stack_chunks
 
 
 class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhitener"):
@@ -178,13 +182,18 @@ class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhiten
             for batch in Images.batches(images, channel_axis):
                 state = state.extended(batch, mask, None, False)
             return state
-        return state.extended(Images(images, channel_axis), mask, exclude, last)
+        return state.extended(images, mask, exclude, last)
 
-    def _admit(self, images: Data) -> tuple[Images, ImageLayout]:
-        state = self._fitted
-        state.solved()
-        assert state.layout is not None
-        return Images(images, state.settings.sampling.channel_axis), state.layout
+    def _apply(self, images: Data, run: Callable[[Images, Any], Any], out: Any) -> Any:
+        self._fitted.solved()
+        channel_axis = self._fitted.settings.sampling.channel_axis
+        if not chunked.is_dask(images):
+            return run(Images(images, channel_axis), out)
+        images, stacked = stack_chunks(images, channel_axis)
+        lazy = chunked.lazy_map(
+            images, lambda chunk: run(Images(chunk, channel_axis, 0, stacked), None), [0] * stacked
+        )
+        return chunked.deliver(lazy, out)
 
     def transform(self, images: Data, *, out: Any = None) -> Any:
         """Whitened images, in the form of the input.
@@ -192,15 +201,7 @@ class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhiten
         Each patch on the `stride` grid, and a last row and column flush with the border, is
         whitened. Each pixel is the `window`-weighted mean of the patches over it.
         """
-        state, (given, layout) = self._fitted, self._admit(images)
-        state.require_images()
-        settings = state.settings
-
-        def fill(stack: Stack, result: Array) -> None:
-            layout.admit(stack, settings.sampling.size)
-            state.map.blend(stack, settings.stride, settings.window, result)
-
-        return given.map(fill, out=out)
+        return self._apply(images, self._fitted.whitened_images, out)
 
     def fit_transform(
         self, images: Data, y: Data = None, *, mask: Data = None, exclude: Data = None
@@ -210,10 +211,11 @@ class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhiten
         with self._unchanged_on_failure():
             return self.fit(images, mask=mask, exclude=exclude).transform(images)
 
-    def transform_patches(self, images: Data, stride: int | tuple[int, int] = 1) -> Any:
+    def transform_patches(
+        self, images: Data, stride: int | tuple[int, int] = 1, *, out: Any = None
+    ) -> Any:
         """The whitened patches at 0, stride, 2·stride, …, as (rows, columns, k) for each image."""
-        given, layout = self._admit(images)
-        return self._fitted.map.project(given, layout, stride)
+        return self._apply(images, functools.partial(self._fitted.whitened_patches, stride), out)
 
     def inverse_transform(self, images: Data) -> NoReturn:
         """Raises: averaging the patches loses information."""

@@ -37,29 +37,22 @@ class Selection:
     """Yields `Patches`, a bounded number at a time, as often as it is iterated."""
 
     def __init__(
-        self,
-        images: Images,
-        size: Shape,
-        weights: PatchWeights,
-        most: int | None,
-        rng: np.random.Generator,
+        self, images: Images, size: Shape, weights: PatchWeights, ranks: Array | None
     ) -> None:
-        self._images, self._size, self._weights = images, size, weights
-        self._ranks = None  # of the drawn patches, among those that have weight
-        if most is not None:
-            total = sum(
-                count
-                for stack in images.stacks()
-                for _, count, _ in self._runs(stack, weights.of(stack), False)
-            )
-            self._ranks = draw(total, most, rng) if most < total else None
+        """`ranks` are the places of the drawn patches among those that have weight."""
+        self.images, self._size, self.weights, self._ranks = images, size, weights, ranks
+
+    def count(self) -> int:
+        """How many patches have weight."""
+        stacks = self.images.stacks()
+        return sum(run[1] for s in stacks for run in self._runs(s, self.weights.of(s), False))
 
     def _runs(
         self, stack: Stack, weights: StackWeights, cut: bool
     ) -> Iterator[tuple[int, int, Array | None]]:
         """Consecutive patches: the first one's number, how many have weight, and which do."""
         count, (down, across) = len(stack.pixels), positions(stack.pixels, self._size)
-        if not self._weights.partial:
+        if not self.weights.partial:
             total = count * down * across
             step = _PICKS if cut else total
             yield from ((start, min(step, total - start), None) for start in range(0, total, step))
@@ -73,11 +66,11 @@ class Selection:
 
     def __iter__(self) -> Iterator[Patches]:
         ranks, seen = self._ranks, 0
-        for stack in self._images.stacks():
-            if ranks is None and not self._weights.partial and not self._weights.graded:
+        for stack in self.images.stacks():
+            if ranks is None and not self.weights.partial and not self.weights.graded:
                 yield Patches(stack, None, None)
                 continue
-            weights, held = self._weights.of(stack), []
+            weights, held = self.weights.of(stack), []
             for start, count, usable in self._runs(stack, weights, ranks is None):
                 if ranks is None:
                     picks = np.arange(count) if usable is None else np.flatnonzero(usable)
@@ -94,4 +87,4 @@ class Selection:
     def _patches(self, stack: Stack, weights: StackWeights, held: list[Array]) -> Iterator[Patches]:
         if sum(map(len, held)):
             picks = np.concatenate(held)
-            yield Patches(stack, picks, weights.at(picks) if self._weights.graded else None)
+            yield Patches(stack, picks, weights.at(picks) if self.weights.graded else None)

@@ -80,8 +80,11 @@ def is_collection(data: Data) -> bool:
 
 
 class Images:
-    def __init__(self, data: Data, channel_axis: int | None, first: int = 0) -> None:
-        self.first, self._channel_axis = first, channel_axis
+    def __init__(
+        self, data: Data, channel_axis: int | None, first: int = 0, stacked: bool = False
+    ) -> None:
+        """`stacked` says that the data is known to be a stack, whatever its shape suggests."""
+        self.first, self._channel_axis, self._stacked = first, channel_axis, stacked
         self.channels_first = channels_come_first(channel_axis)
         self.listed = is_collection(data)
         self._entries: list[_Entry] = []
@@ -114,8 +117,8 @@ class Images:
                 f"{name} has shape {shape}. Give an image of 2 or 3 axes, a stack of 3 or 4, or a "
                 "list of images. Reshape flat rows to images first."
             )
-        if len(shape) != 3:
-            return _Entry(data, len(shape) == 4, len(shape) == 4)
+        if len(shape) != 3 or self._stacked:
+            return _Entry(data, len(shape) > 2, len(shape) == 4)
         if self._channel_axis is not None or shape[2] in (1, 3, 4):
             return _Entry(data, False, True)
         if shape[0] == 3:
@@ -241,6 +244,11 @@ class ImageLayout(Record, tag="image_layout"):
             if layout.eight_bit or spans_eight_bits(stack.pixels.dtype, stack.parts):
                 return replace(layout, eight_bit=True)
         return layout
+
+    @staticmethod
+    def merged(first: "ImageLayout | None", second: "ImageLayout | None") -> "ImageLayout | None":
+        """For chunks of one array."""
+        return second if first is None or (second and second.eight_bit) else first
 
     def admit(self, stack: Stack, size: Shape, what: str = "patch") -> None:
         shape = stack.pixels.shape[1:]

@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from .. import progress
 from .._types import Array, Data, Floats, Shape
 from . import frames
+from .sparse import SparseRows, is_sparse
 from .values import ROUNDOFF, Locator, as_array, at_index, readable, readable_dtype, require_finite
 
 _BLOCK_BYTES = 1 << 24
+_STEP_VALUES = 1 << 20  # the least work for one step of a progress bar
 
 
 # Some samples: their place in the data, their place among the samples, and the values with the
@@ -48,6 +51,7 @@ class Table:
     named = False  # whether those were all strings
     axis: int | None = None  # the features' axis, or None for all but the first
     split = 1  # how many axes count samples
+    progress = False  # whether each pass shows a bar
     rows: int
     features: int
     sample_shape: Shape
@@ -73,6 +77,8 @@ class Table:
             self.dtype, self.roundoff = frame.dtype, frame.roundoff
             whole = frame.as_array()
             return frame if whole is None else whole
+        if is_sparse(data) and data.ndim == 2:
+            return SparseRows(data, self.name)
         return data if is_sliceable(data) else as_array(data, self.name)
 
     def arrange(self, axis: int | None) -> "Table":
@@ -100,6 +106,15 @@ class Table:
             )
         return self
 
+    def showing(self, shown: bool) -> "Table":
+        self.progress = shown
+        return self
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the samples are the rows of a sparse matrix."""
+        return type(self.data) is SparseRows and self.axis != 0
+
     def add_batch_axis(self) -> None:
         """Take the whole of the data as one sample."""
         self.data = self._read((slice(None),))[np.newaxis]
@@ -112,6 +127,10 @@ class Table:
         if self.axis is None:
             return self.shape[:1]
         return self.shape[: self.axis] + self.shape[self.axis + 1 :]
+
+    @property
+    def sample_axes(self) -> list[int]:
+        return [0] if self.axis is None else [a for a in range(len(self.shape)) if a != self.axis]
 
     def shape_with(self, sample_shape: Shape) -> Shape:
         """The data's shape with each sample replaced by one of this shape."""
@@ -141,18 +160,31 @@ class Table:
 
         Data that must be read or converted comes a few MB at a time, or `least` rows if more.
         """
+        if self.progress:
+            most = min(
+                most or self.rows, max(least, _STEP_VALUES // self.features, self.rows // 50)
+            )
         if not self.in_memory:
             natural = max(least, _BLOCK_BYTES // (self.features * self.dtype.itemsize))
             most = natural if most is None else min(most, natural)
-        elif most is None or most >= self.rows:
+        elif not self.progress and (most is None or most >= self.rows):
             return (((), slice(0, self.rows), self.samples_first(self.data)),)
-        return self._slices(most)
+        return self._slices(most or 1)
 
     def _slices(self, most: int) -> Iterator[Block]:
         if self.rows == 0:
             return
-        for key, rows in self._keys(most):
-            yield key, rows, self.samples_first(self._read(key))
+        with progress.bar(self.progress, self.rows, "sample") as advance:
+            for key, rows in self._keys(most):
+                yield key, rows, self.samples_first(self._read(key))
+                advance(rows.stop - rows.start)
+
+    def sparse_blocks(self, most: int) -> Iterator[tuple[slice, Any]]:
+        """The rows of a sparse table, as CSR matrices."""
+        starts = range(0, self.rows, most)
+        for start in progress.each(starts, self.progress):
+            rows = slice(start, min(start + most, self.rows))
+            yield rows, self.data.rows(rows)
 
     def _keys(self, most: int) -> Iterator[tuple[tuple[slice, ...], slice]]:
         """Cut the first sample axis whose steps are small enough, and step through those before."""
@@ -173,12 +205,16 @@ class Table:
         return self.samples_first(self.data if self.in_memory else self._read((slice(None),)))
 
     def _scan(self) -> Iterator[tuple[tuple[slice, ...], Array]]:
-        if self.rows:
+        if self.is_sparse and (row := self.data.first_bad_row()) is not None:
+            yield (slice(row, row + 1),), self._read((slice(row, row + 1),))
+        elif self.rows and not self.is_sparse:
             for key, _ in self._keys(max(1, (1 << 16) // self.features)):
                 yield key, self._read(key)
 
     def parts(self) -> Iterator[Array]:
         """Small parts of the data as it is stored, for checks that stop at their first finding."""
+        if self.is_sparse:
+            return iter([self.data.matrix.data])
         return (part for _, part in self._scan())
 
     def require_finite(self) -> None:

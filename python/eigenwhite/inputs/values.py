@@ -62,9 +62,18 @@ def as_array(data: Data, name: str) -> Array:
     try:
         return np.asarray(data)
     except ValueError as error:
-        raise ValueError(
-            f"{name} is not rectangular: give every sample one shape. {error}"
-        ) from None
+        raise ValueError(f"{name} is not rectangular: {_odd_one(data) or error}") from None
+
+
+def _odd_one(samples: Data) -> str | None:
+    shapes = [getattr(sample, "shape", None) or np.shape(sample) for sample in samples]
+    odd = next((i for i, shape in enumerate(shapes) if shape != shapes[0]), None)
+    if odd is None:
+        return None
+    images = len(shapes[0]) > 1
+    noun = "image" if images else "sample"
+    remedy = "Resize them, as load_images(size=...) does." if images else "Give all one shape."
+    return f"{noun} {odd} has shape {shapes[odd]}, but {noun} 0 has {shapes[0]}. {remedy}"
 
 
 def readable_dtype(dtype: np.dtype[Any], name: str) -> np.dtype[Any]:

@@ -14,20 +14,28 @@ from .images import (
     prepare,
     project_patches,
 )
+from .processes import kl_expansion, recolor
 from .tables import covariance, eigh, pca, whiten, whitening_matrix
+from .twod import distances, g_matrix, kernel_twod_pca, twod_pca
 
 __all__ = [
     "block_klt",
     "covariance",
     "denoise",
+    "distances",
     "eigh",
     "fit_patches",
+    "g_matrix",
+    "kernel_twod_pca",
+    "kl_expansion",
     "map_patches",
     "normalize_contrast",
     "patches",
     "pca",
     "prepare",
     "project_patches",
+    "recolor",
+    "twod_pca",
     "whiten",
     "whitening_matrix",
 ]

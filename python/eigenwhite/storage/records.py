@@ -49,6 +49,8 @@ def encode(value: Any, arrays: dict[str, Array], path: str) -> Any:
     if isinstance(value, (tuple, list)):
         items = [encode(item, arrays, f"{path}.{i}") for i, item in enumerate(value)]
         return {"tuple": items} if isinstance(value, tuple) else items
+    if isinstance(value, np.ndarray) and value.dtype.hasobject and value.ndim == 1:
+        return {"objects": encode(value.tolist(), arrays, path)}
     if hasattr(value, "__array__") and not np.asarray(value).dtype.hasobject:
         path = next((name for name, array in arrays.items() if array is value), path)
         arrays[path] = np.asarray(value)
@@ -67,6 +69,8 @@ def decode(node: Any, arrays: dict[str, Array]) -> Any:
             return {key: decode(item, arrays) for key, item in items.items()}
         case {"tuple": items}:
             return tuple(decode(items, arrays))
+        case {"objects": items}:
+            return np.fromiter(decode(items, arrays), object)
         case {"array": path}:
             return arrays[path]
         case list():

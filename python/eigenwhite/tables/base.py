@@ -5,21 +5,31 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._types import Array, Data, Floats
+from .. import chunked
+from .._types import Array, Data, Floats, Shape
 from ..engine.apply import apply
 from ..engine.gains import GainRule
 from ..engine.moments import moments_of
 from ..engine.projected import whitening_of
-from ..engine.solve import SOLVERS, Task, enough, shortage, solve_table
+from ..engine.solve import SOLVERS, Task, enough, plan_for, shortage, solve_table
 from ..engine.whitening import Whitening
 from ..estimator import Transformer
 from ..inputs import parameters
 from ..inputs.layout import Layout, require_same_order
 from ..inputs.table import Table, is_stream
 from ..inputs.values import RESULT, finite_floats
+from ..progress import each
 from ..spectral import SpectrumAttributes
 from .moments import Moments, Stream, weights_for
 from .state import Settings, TableState
+
+
+def _is_tall_dask(X: Data, axis: int | None) -> bool:
+    """A wide one has moments larger than itself, so it is read as any sliceable array is."""
+    if not chunked.is_dask(X):
+        return False
+    table = Table(X).arrange(axis)
+    return not table.rows < table.features
 
 
 class TableEstimator(SpectrumAttributes, Transformer[TableState]):
@@ -67,22 +77,27 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
     def _whitening(self) -> Whitening:
         return self._fitted.solved()
 
-    def fit(self, X: Data, y: Data = None, *, sample_weight: Data = None) -> Self:
+    def fit(
+        self, X: Data, y: Data = None, *, sample_weight: Data = None, progress: bool = False
+    ) -> Self:
         """Learn from scratch.
 
         Args:
-            X: Samples in an array of any real dtype and layout, a DataFrame, anything that can be
-                sliced into arrays, an iterator of batches, or `Moments`.
+            X: Samples in an array of any real dtype and layout, a DataFrame, a sparse matrix, a
+                Dask array, anything else that can be sliced, an iterator of batches, or `Moments`.
             y: Ignored.
             sample_weight: How many times each sample counts.
+            progress: Show a bar for each pass over the samples.
         """
-        self._fit(X, sample_weight)
+        self._fit(X, sample_weight, progress)
         return self
 
-    def _fit(self, X: Data, sample_weight: Data) -> Table | None:
+    def _fit(self, X: Data, sample_weight: Data, progress: bool) -> Table | None:
         """Returns the samples as a table, unless they could be read only once."""
         settings = self._settings()
-        if isinstance(X, Moments) or is_stream(X):
+        if is_stream(X):
+            X = each(X, progress)
+        if isinstance(X, Moments) or is_stream(X) or _is_tall_dask(X, settings.axis):
             state = self._streamed(settings, None, X, sample_weight)
             if message := shortage(state.scatter if state else None, settings.task.ddof):
                 raise ValueError(message)
@@ -90,14 +105,14 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
             state.solved()
             self._state = state
             return None
-        table = Table(X).arrange(settings.axis)
+        table, task = Table(X).arrange(settings.axis).showing(progress), settings.task
+        plan = None if task.projection else plan_for(task, table)
         layout = Layout.of(table, settings.axis)
         weights, _ = weights_for(table, sample_weight, settings.half_life)
         rows = table.rows if weights is None else max(table.rows, weights.values.sum())
         settings.adapt(layout, rows if rows > settings.task.ddof else math.inf)
-        task = settings.task
         if task.projection is None:
-            spectrum, scatter = solve_table(task, table, weights)
+            spectrum, scatter = solve_table(task, table, weights, plan)
             solution = Whitening.of(spectrum, task.rule, settings.form, layout.labels)
         else:
             scatter = moments_of(table, weights, basis=task.basis(table.features))
@@ -137,20 +152,31 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
         settings.adapt(stream.layout, math.inf)
         return TableState(settings, stream.layout, stream.scatter)
 
-    def transform(self, X: Data, *, out: Any = None) -> Any:
+    def transform(self, X: Data, *, out: Any = None, progress: bool = False) -> Any:
         """Apply the fitted map.
 
         Args:
             X: Samples shaped as in `fit`, or flat rows, or one image with no batch axis.
-            out: A float32 or float64 array to write to, in any layout. It may be `X` itself.
+            out: A float32 or float64 array to write to, in any layout. It may be `X` itself, a
+                memory map or an HDF5 data set.
+            progress: Show a bar.
 
         Returns:
             `out`, or a new array: float32 for float32 and for types of 16 bits or fewer, and
-            otherwise float64.
+            otherwise float64. A Dask array gives a lazy one.
         """
         state = self._fitted
+        if type(X) is not np.ndarray and chunked.is_dask(X):
+            return self._lazily(X, state.layout.sample_shape, "transform", out)
         table, unbatched = state.layout.admit(X, type(self).__name__)
+        table.progress = progress
         return self._transform(state, table, unbatched, X, out)
+
+    def _lazily(self, X: Any, sample_shape: Shape, method: str, out: Any) -> Any:
+        table = Table(X)
+        unbatched = self._fitted.layout.arrange(table, sample_shape, type(self).__name__)
+        axes = [] if unbatched else table.sample_axes
+        return chunked.deliver(chunked.lazy_map(X, getattr(self._snapshot(), method), axes), out)
 
     def _transform(
         self, state: TableState, table: Table, unbatched: bool, X: Data, out: Any
@@ -161,7 +187,13 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
         return self._in_container(result, X) if out is None else result
 
     def fit_transform(
-        self, X: Data, y: Data = None, *, sample_weight: Data = None, out: Any = None
+        self,
+        X: Data,
+        y: Data = None,
+        *,
+        sample_weight: Data = None,
+        out: Any = None,
+        progress: bool = False,
     ) -> Any:
         """`fit(X).transform(X)`."""
         if isinstance(X, Moments) or is_stream(X):
@@ -169,9 +201,10 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
                 "fit_transform must read the samples twice. Call fit, then transform each batch."
             )
         before = self._state
-        table = self._fit(X, sample_weight)
-        assert table is not None
+        table = self._fit(X, sample_weight, progress)
         try:
+            if table is None or chunked.is_dask(X):
+                return self.transform(X, out=out)
             return self._transform(self._fitted, table, False, X, out)
         except BaseException:
             self._state = before
@@ -180,13 +213,20 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
     def inverse_transform(self, X: Data, *, out: Any = None) -> Any:
         """Map results back to the samples' own space. Dropped directions come back as the mean."""
         layout, whitening = self._fitted.layout, self._whitening
-        table = Table(X)
         shape = layout.sample_shape if whitening.keeps_shape else (whitening.outputs,)
+        if chunked.is_dask(X):
+            return self._lazily(X, shape, "inverse_transform", out)
+        table = Table(X)
         if table.labels is not None and layout.axis != 0:
             require_same_order(tuple(self.get_feature_names_out()), table.labels)
         unbatched = layout.arrange(table, shape, type(self).__name__)
         shape = table.sample_shape if whitening.keeps_shape else layout.sample_shape
         return apply(whitening.backward, table, shape, out, unbatched)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     @property
     def n_features_in_(self) -> int:

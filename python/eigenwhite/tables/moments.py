@@ -1,11 +1,12 @@
 """`Moments`: a mean and covariance that grow by batches, and add up across machines."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from .._types import Data, Floats
+from .. import chunked
+from .._types import Array, Data, Floats
 from ..engine.moments import Scatter, Weights, merge, moments_of
 from ..engine.solve import Task, shortage
 from ..errors import not_fitted
@@ -62,6 +63,8 @@ class Stream(Record, tag="stream"):
                     stream, batch, None, owner, axis=axis, half_life=half_life, task=task
                 )
             return stream
+        if chunked.is_dask(data) and (axis is None or (sample_weight is None and not half_life)):
+            return _with_chunks(stream, data, sample_weight, owner, axis, half_life, task)
         if stream is None:
             table = Table(data).arrange(axis)
             layout, earlier = Layout.of(table, axis), None
@@ -83,6 +86,43 @@ class Stream(Record, tag="stream"):
         if first is None or second is None:
             return first or second
         return Stream(first.layout.merged(second.layout), merge(first.scatter, second.scatter))
+
+
+def _with_chunks(
+    stream: Stream | None,
+    data: Any,
+    sample_weight: Data,
+    owner: str,
+    axis: int | None,
+    half_life: float | None,
+    task: Task | None,
+) -> Stream | None:
+    """`Stream.extended` for a Dask array. A summary is a stream, and how it ages earlier ones."""
+    table = Table(data)
+    if stream is None:
+        table.arrange(axis)
+    elif stream.layout.arrange(table, stream.layout.sample_shape, owner):
+        return Stream.extended(
+            stream, data.compute(), sample_weight, owner, axis=axis, half_life=half_life, task=task
+        )
+    empty = stream and Stream(stream.layout, None)
+
+    def summarise(chunk: Array, counts: Floats | None) -> tuple[Stream | None, float]:
+        part = Stream.extended(
+            empty, chunk, counts, owner, axis=axis, half_life=half_life, task=task
+        )
+        seen = len(chunk) if counts is None else counts.sum()
+        return part, 2.0 ** (-seen / half_life) if half_life else 1.0
+
+    def in_order(first: Any, second: Any) -> tuple[Stream | None, float]:
+        earlier = first[0]
+        if earlier and earlier.scatter and second[1] != 1:
+            earlier = Stream(earlier.layout, earlier.scatter.decayed(second[1]))
+        return Stream.merged(earlier, second[0]), first[1] * second[1]
+
+    data = chunked.whole_samples(data, table.sample_axes)
+    total = chunked.fold(data, summarise, in_order, chunked.weights(data, sample_weight))
+    return in_order((stream, 1.0), total)[0]
 
 
 class Moments(Savable, tag="Moments"):

@@ -41,7 +41,9 @@ class Whitener(WhiteningAttributes, TableEstimator, tag="Whitener"):
         center: True for the mean, False for none, or a mean that is known beforehand.
         axis: The axis of the features, with every other counting samples. None takes the first
             axis as samples, and flattens the rest.
-        solver: "covariance", "gram" (for N < D), "svd", or "auto".
+        solver: "covariance", "gram" (for N < D), "svd", "krylov" (leading components, run to
+            convergence), "randomized" (the same, stopped after four passes), or "auto", which
+            takes the cheapest exact one.
         ddof: The covariance's divisor is N − ddof.
         half_life: A sample followed by `a` others weighs 2^(−a/half_life).
         random_state: Seeds the solvers that start from random vectors.

@@ -1,0 +1,146 @@
+"""The Krylov solver: a few leading components, from products with the data or its covariance."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from .. import _native
+from .._types import FLOAT32, FLOAT64, Floats
+from . import accuracy
+from .lanczos import Search, leading_pairs
+from .operand import NO_CLIP, Operand, product
+from .problem import Problem
+from .sparse import padded, sparse_product
+from .spectrum import Spectrum
+
+Operator = Callable[[Floats], Floats]
+
+DATA_BLOCK, SPARSE_BLOCK = 24, 8
+_OVERSAMPLING, _RANDOMIZED_PASSES = 10, 4
+_BLOCK_ROWS = 8192
+# A spectrum whose wanted end is under this many times the rest's mean converges slowly.
+_FLAT = 2.5
+
+
+def _on_covariance(problem: Problem) -> Operator:
+    covariance = problem.covariance()
+    return lambda rows: product(covariance, rows.T).T
+
+
+def _on_samples(problem: Problem, wide: bool) -> Operator:
+    """Yᵀ·W·Y·v, with each product scaled to unit size so that float32 has the range."""
+    dtype, size = FLOAT64 if wide else FLOAT32, math.sqrt(problem.total)
+    unit = np.full(problem.features, 1 / size)
+
+    def apply(rows: Floats) -> Floats:
+        total, directions = np.zeros(rows.shape), Operand(rows.T)
+        packed, part = _native.pack(directions, wide), np.empty(rows.shape, dtype)
+        for array, weights in problem.blocks(max(_BLOCK_ROWS, (1 << 23) // problem.features)):
+            samples = problem.samples(array, unit)
+            along = np.empty((samples.rows, len(rows)), dtype)
+            _native.project(samples, directions, packed, None, None, along, 1, wide, NO_CLIP, False)
+            mixing = Operand(along.T, scale=None if weights is None else weights / problem.divisor)
+            _native.project(mixing, samples, None, None, None, part, 1, wide, NO_CLIP, False)
+            total += part
+        return total * (problem.total if problem.weights else problem.total / problem.divisor)
+
+    return apply
+
+
+def _on_sparse_rows(problem: Problem) -> Operator:
+    assert problem.table is not None
+    matrix, features = problem.table.data.matrix, problem.features
+    transposed = matrix.T.tocsr()
+    scale = problem.samples(np.empty(0), np.ones(features)).scale
+    centre = np.zeros(features) if problem.centre is None else problem.centre
+    assert scale is not None
+
+    def apply(rows: Floats) -> Floats:
+        directions = padded(Operand((rows * scale).T))
+        along = sparse_product(matrix, directions)
+        along -= product(centre[None], directions)
+        if problem.weights is not None:
+            along *= problem.weights.values[:, None]
+        result = sparse_product(transposed, along)
+        product(-centre[:, None], product(np.ones((1, len(along))), along), onto=result)
+        return result[:, : len(rows)].T * (scale / problem.divisor)
+
+    return apply
+
+
+def solve_by_krylov(
+    problem: Problem,
+    seed: int,
+    *,
+    randomized: bool = False,
+    budget: float = math.inf,
+    last_resort: bool = False,
+) -> Spectrum | None:
+    """The leading spectrum, or None where another solver should take over.
+
+    That is when more than `budget` vectors look likely, or when a wanted direction is too faint
+    to tell from rounding. As a `last_resort`, such directions count as null.
+    """
+    rule, features, single = problem.rule, problem.features, problem.scatter.single
+    most = min(features, math.ceil(problem.table.rows if problem.table else problem.count))
+    formed = problem.scatter.matrix.ndim == 2
+    sparse = not formed and problem.table is not None and problem.table.is_sparse
+    block = SPARSE_BLOCK if sparse else DATA_BLOCK
+    fixed = rule.n_components if isinstance(rule.n_components, int) else None
+    if randomized and fixed is None:
+        raise ValueError("solver='randomized' needs n_components as a count.")
+
+    def promising(values: Floats, spent: int) -> bool:
+        settled = min(fixed or len(values), len(values) - block)
+        if budget == math.inf or formed or settled <= 0 or len(values) >= most:
+            return spent <= budget
+        rest = (problem.total - values.sum()) / (most - len(values))
+        return bool(spent <= budget and values[settled - 1] > _FLAT * rest)
+
+    for wide in (True,) if formed or sparse or not single else (False, True):
+        noise = accuracy.FLOAT64_ERROR if wide else 2 * accuracy.ROUNDOFF32
+        if formed:
+            operator = _on_covariance(problem)
+        elif sparse:
+            operator = _on_sparse_rows(problem)
+            # Centring after the product cancels terms as large as the means.
+            means = problem.scatter.mean * (1 if problem.scale is None else problem.scale)
+            noise *= 1 + math.sqrt(np.square(means).sum() / problem.total)
+        else:
+            operator = _on_samples(problem, wide)
+        search = Search(
+            operator,
+            features,
+            lambda values: min(most, rule.examined(values, problem.total)),
+            (fixed or 0) + _OVERSAMPLING if randomized else block,
+            1e-5 if single else 1e-9,
+            2 * noise,
+            _RANDOMIZED_PASSES if randomized else None,
+            promising,
+        )
+        found = leading_pairs(search, np.random.default_rng(seed))
+        if found is None:
+            return None
+        values, axes = found
+        errors, floors = product(
+            axes**2,
+            np.stack([problem.uncertainty(), (problem.promise.floor * problem.sizes) ** 2], 1),
+        ).T
+        errors += noise * values[0]
+        rank = int(np.argmin([*(values > accuracy.CLEARANCE * errors + floors), False]))
+        white = rank and (errors <= problem.promise.whiteness(values[0], values[-1]) * values).all()
+        # The dropped variance is a difference, which float32 products may leave too rough.
+        white = white and (
+            wide or errors.sum() <= problem.promise.tight * (problem.total - values.sum())
+        )
+        if (white and rank == len(values)) or (wide and last_resort):
+            values[rank:] = 0
+            eigenvalues = problem.eigenvalues(values, rank)
+            eigenvalues.partial = True
+            if problem.varying is not None:
+                axes *= problem.varying
+            return problem.spectrum(
+                eigenvalues, axes, None, "randomized" if randomized else "krylov"
+            )
+    return None

@@ -1,0 +1,53 @@
+"""Products with sparse rows, which are centred only implicitly."""
+
+from typing import Any
+
+import numpy as np
+
+from .. import _native
+from .._types import FLOAT32, FLOAT64, Floats
+from .operand import Operand, materialize
+
+_STEP = 8  # kSparseStep
+_LINE = 64
+
+
+def _aligned_zeros(rows: int, width: int) -> Floats:
+    """Rows start on cache lines, since each is fetched by itself."""
+    store = np.zeros(rows * width + _STEP)
+    start = -store.ctypes.data % _LINE // 8
+    return store[start : start + rows * width].reshape(rows, width)
+
+
+def padded(dense: Operand) -> Floats:
+    """The matrix with zero columns added, up to the kernel's step."""
+    matrix = _aligned_zeros(dense.rows, -(-dense.features // _STEP) * _STEP)
+    matrix[:, : dense.features] = materialize(dense)
+    return matrix
+
+
+def sparse_product(matrix: Any, dense: Floats) -> Floats:
+    """matrix @ dense in float64, for a CSR matrix and what `padded` or this function gave."""
+    values = np.ascontiguousarray(matrix.data, FLOAT32 if matrix.dtype == FLOAT32 else FLOAT64)
+    starts = np.ascontiguousarray(matrix.indptr, matrix.indices.dtype)
+    out = _aligned_zeros(matrix.shape[0], dense.shape[1])
+    _native.sparse_product(values, np.ascontiguousarray(matrix.indices), starts, dense, out)
+    return out
+
+
+@np.errstate(all="ignore")
+def column_moments(matrix: Any, weights: Floats | None, total: float) -> tuple[Floats, Floats]:
+    """Each column's weighted mean, and its sum of squares about that."""
+    columns, width = matrix.indices.astype(np.intp), matrix.shape[1]
+    each = None if weights is None else np.repeat(weights, np.diff(matrix.indptr))
+
+    def sums(values: Any) -> Floats:
+        return np.bincount(columns, values if each is None else values * each, width).astype(float)
+
+    full = np.bincount(columns, minlength=width)
+    unstored = np.where(full == matrix.shape[0], 0, total - (full if each is None else sums(1)))
+    mean = sums(matrix.data) / total
+    gaps = matrix.data - mean[columns]
+    drift = (sums(gaps) - unstored * mean) / total  # the rounding of the first pass
+    squares = sums(gaps * gaps) + unstored * mean * mean - total * drift * drift
+    return mean + drift, np.maximum(squares, 0)

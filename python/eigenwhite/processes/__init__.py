@@ -1,0 +1,1 @@
+"""The Karhunen-Loève expansion of random processes and fields."""

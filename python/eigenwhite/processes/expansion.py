@@ -1,0 +1,293 @@
+"""`KLExpansion`: a random process as a sum of modes with uncorrelated coefficients."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import memory
+from .._cached import cached
+from .._types import Array, Data, Floats, Shape
+from ..engine.affine import Affine, Linear
+from ..engine.apply import apply
+from ..engine.gains import GainRule
+from ..engine.operand import product, reciprocal
+from ..engine.solve import Task, solve_table
+from ..engine.spectrum import orient
+from ..inputs import parameters
+from ..inputs.table import Table
+from ..inputs.values import as_array, symmetric_matrix
+from ..spectral import frozen
+from ..storage import Savable
+from . import operators
+from .covariances import Covariance
+from .domain import LEAST_WEIGHT, Domain, coordinates
+from .modes import Modes, of_covariance, of_kernel
+
+_BLOCK_VALUES = 1 << 21
+
+
+def _rule(n_components: Any, most: int) -> GainRule:
+    wanted = parameters.components(n_components)
+    if isinstance(wanted, int) and wanted > most:
+        raise ValueError(f"n_components={wanted} is more than the {most} modes that exist.")
+    return GainRule(wanted)
+
+
+@dataclass(repr=False, eq=False)
+class KLExpansion(Savable, tag="KLExpansion"):
+    """Solves ∫R(s, t)·φ(s)ds = λ·φ(t) by quadrature. A path is mean + Σ √λ·w·φ, with normal w.
+
+    Make one with `from_kernel`, `from_covariance` or `from_samples`. In each, `n_components` is a
+    count, a share of the whole variance, or None for every mode that isn't null. Truncation changes
+    the process, most of all at its ends and in its increments.
+
+    >>> t = np.linspace(0, 1, 201)
+    >>> kl = KLExpansion.from_kernel(ew.covariances.Brownian(), t)
+    >>> kl.eigenvalues_[:3].round(4).tolist(), kl.sample(5, random_state=0).shape
+    ([0.4053, 0.045, 0.0162], (5, 201))
+    """
+
+    domain: Domain
+    values: Floats
+    modes: Floats
+    mean: Floats
+    trace: float
+    source: str  # "kernel", "covariance" or "samples"
+    kernel: Any = None
+
+    @classmethod
+    def _of(cls, domain: Domain, found: Modes, mean: Floats, *source: Any) -> "KLExpansion":
+        """From modes on the sorted points."""
+        functions = found.vectors / domain.roots[domain.order]
+        # The sign rule's margin is for values of order 1.
+        scale = np.sqrt(domain.weights.sum() / len(domain.weights))
+        orient(functions * scale, functions)
+        functions = np.take(functions, np.argsort(domain.order), axis=1)
+        return cls(domain, found.values, functions, mean, found.trace, *source)
+
+    @classmethod
+    def from_kernel(
+        cls,
+        kernel: Any,
+        points: Data,
+        n_components: int | float | None = None,
+        weights: Data = None,
+        mean: Data = 0.0,
+    ) -> "KLExpansion":
+        """From a covariance function.
+
+        Args:
+            kernel: One of `ew.covariances`, or any R(s, t) that broadcasts, over (…, dim) in more
+                than one dimension.
+            points: (n,) on a line, (n, dim), or a tuple of axes for a grid, in any order.
+            n_components: A count, a share of the variance, or None for all.
+            weights: None takes the trapezoid rule on a line or a grid, and otherwise 1/n.
+            mean: A number, one for each point, or a function of the points.
+        """
+        if not callable(kernel) or isinstance(kernel, type):
+            raise TypeError(
+                f"kernel must be a function R(s, t), such as Exponential(1.0), not {kernel!r}. "
+                "For a matrix, use from_covariance."
+            )
+        domain = Domain.of(points, weights)
+        if isinstance(kernel, Covariance):
+            kernel.require_domain(domain.points)
+        level = domain.per_point(mean(_plain(domain)) if callable(mean) else mean, "mean")
+        found = of_kernel(kernel, domain, _rule(n_components, len(level)))
+        return cls._of(domain, found, level, "kernel", kernel)
+
+    @classmethod
+    def from_covariance(
+        cls, C: Data, n_components: int | float | None = None, mean: Data = 0.0
+    ) -> "KLExpansion":
+        """From a covariance matrix, with unit weights."""
+        matrix = symmetric_matrix(C, "C")
+        domain = Domain.of(np.arange(len(matrix)), 1.0)
+        level = domain.per_point(mean, "mean")
+        found = of_covariance(matrix, _rule(n_components, len(matrix)))
+        return cls._of(domain, found, level, "covariance")
+
+    @classmethod
+    def from_samples(
+        cls,
+        paths: Data,
+        points: Data,
+        n_components: int | float | None = None,
+        weights: Data = None,
+    ) -> "KLExpansion":
+        """From observed paths, one a row, about their own mean. The rest is as in `from_kernel`."""
+        domain = Domain.of(points, weights)
+        table = _table(paths, "paths", domain.shape)
+        rule = _rule(n_components, min(max(table.rows, 1), table.features))
+        spectrum, _ = solve_table(Task(rule, units=domain.roots), table, None)
+        found, count = spectrum.eigenvalues, rule.count(spectrum.eigenvalues)
+        if rule.n_components is None:
+            # Points without weight would bring modes of their own.
+            least = 0 if domain.weights.all() else 100 * LEAST_WEIGHT * found.values[0]
+            count = max(1, int(np.count_nonzero(found.values[: found.rank] > least)))
+        vectors = np.take(spectrum.components(count), domain.order, axis=1)
+        assert spectrum.mean is not None
+        kept = Modes(found.leading(count), vectors, found.total)
+        return cls._of(domain, kept, spectrum.mean, "samples")
+
+    @property
+    def eigenvalues_(self) -> Floats:
+        """(k,) λ, descending."""
+        return frozen(self.values)
+
+    @property
+    def modes_(self) -> Floats:
+        """(k, n) φ at the points, orthonormal under `weights_`."""
+        return frozen(self.modes)
+
+    @property
+    def n_components_(self) -> int:
+        """k."""
+        return len(self.values)
+
+    @property
+    def points_(self) -> Floats:
+        """(n,) or (n, dim) The points. On a grid the last axis runs fastest."""
+        return frozen(_plain(self.domain))
+
+    @property
+    def weights_(self) -> Floats:
+        """(n,) The quadrature weights."""
+        return frozen(self.domain.weights)
+
+    @property
+    def mean_(self) -> Floats:
+        """(n,) The mean path."""
+        return frozen(self.mean)
+
+    @property
+    def explained_variance_ratio_(self) -> Floats:
+        """(k,) Each λ's share of ∫R(t, t)dt."""
+        return self.values / (self.trace or 1.0)
+
+    @property
+    def truncation_error_(self) -> float:
+        """The sum of the dropped eigenvalues: a path's expected integrated squared error."""
+        return max(0.0, self.trace - float(self.values.sum()))
+
+    @property
+    def pointwise_variance_(self) -> Floats:
+        """(n,) Σ λ·φ²: the variance that the kept modes give each point."""
+        return np.einsum("i,ij,ij->j", self.values, self.modes, self.modes)
+
+    def eigenfunctions(self, new_points: Data, *, kernel: Any = None) -> Floats:
+        """(k, m) The modes at other points, by Nyström's formula. A null mode gives 0.
+
+        Modes from samples are interpolated linearly, within their line or grid. A file can't hold
+        a user's own function, so after `load`, pass that again as `kernel`.
+        """
+        domain, kernel = self.domain, self.kernel if kernel is None else kernel
+        _, points = coordinates(new_points, "new_points", domain.points.shape[1])
+        if kernel is None:
+            return self._interpolated(points)
+        if isinstance(kernel, Covariance):
+            kernel.require_domain(points)
+        count = self.n_components_
+        memory.require(8 * count * len(points), "The result", "Pass fewer points at a time.")
+        readers = self.modes * domain.roots**2 * reciprocal(self.values)[:, None]
+        result, step = np.empty((count, len(points))), max(48, _BLOCK_VALUES // len(domain.points))
+        for start in range(0, len(points), step):
+            block = operators.matrix_between(kernel, points[start : start + step], domain.points)
+            result[:, start : start + step] = product(readers, block.T)
+        return result
+
+    def _interpolated(self, points: Floats) -> Floats:
+        axes = self.domain.axes
+        if self.source != "samples" or axes is None:
+            raise ValueError(
+                "eigenfunctions needs the covariance function, or samples on a line or a grid. "
+                "Pass the function as kernel=: a saved model can't hold one of your own."
+            )
+        from scipy.interpolate import interpn
+
+        distinct = [np.unique(axis, return_index=True) for axis in axes]
+        values = self.modes.T.reshape(*self.domain.shape, -1)[np.ix_(*(at for _, at in distinct))]
+        result = interpn([axis for axis, _ in distinct], values, points, bounds_error=False)
+        if np.isnan(result).any():
+            raise ValueError("new_points reaches beyond the observed points. Keep within them.")
+        return np.ascontiguousarray(result.T)
+
+    @cached
+    def _analysis(self) -> Affine:
+        return Affine(Linear(self.modes.T), shift=self.mean, scale=self.domain.weights, wide=True)
+
+    @cached
+    def _synthesis(self) -> Affine:
+        return Affine(Linear(self.modes), bias=self.mean, wide=True)
+
+    def sample(self, n: int = 1, random_state: Any = None, complex: bool = False) -> Array:
+        """(n, points) Gaussian paths, seeded by an integer or a `Generator`.
+
+        `complex` gives a circular complex process with E|h − mean|² = R(t, t).
+        """
+        count, parts = parameters.integer("n", n), 1 + parameters.flag("complex", complex)
+        if not isinstance(random_state, np.random.Generator):
+            random_state = np.random.default_rng(parameters.seed(random_state))
+        memory.require(
+            8 * parts * count * len(self.mean), f"{count} paths", "Draw them in batches."
+        )
+        paths = np.empty((count, len(self.mean), parts))
+        step = max(256, _BLOCK_VALUES // max(1, parts * self.n_components_))
+        for block in np.split(paths, range(step, count, step)):
+            coefficients = random_state.standard_normal((len(block), parts, self.n_components_))
+            coefficients *= np.sqrt(self.values / parts)
+            for part, affine in enumerate([self._synthesis, _linear(self._synthesis)][:parts]):
+                affine.apply(coefficients[:, part], 1, block[..., part])
+        return (paths.view(np.complex128) if complex else paths)[..., 0]
+
+    def transform(self, paths: Data, *, out: Any = None) -> Any:
+        """(…, k) The coefficients ∫(path − mean)·φ, whose variances are λ. Paths may be complex."""
+        return _mapped(self._analysis, paths, "paths", self.domain.shape, out)
+
+    def inverse_transform(self, coefficients: Data, *, out: Any = None) -> Any:
+        """(…, n) The paths mean + Σ coefficient·φ."""
+        return _mapped(self._synthesis, coefficients, "coefficients", (self.n_components_,), out)
+
+    def __repr__(self) -> str:
+        return f"<KLExpansion of {self.n_components_} modes on {len(self.mean)} points>"
+
+    def _saved_fields(self) -> dict[str, Any]:
+        kernel = self.kernel if isinstance(self.kernel, Covariance) else None
+        return {**super()._saved_fields(), "kernel": kernel}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self._saved_fields(), "kernel": self.kernel}
+
+
+def _plain(domain: Domain) -> Floats:
+    return domain.points[:, 0] if domain.points.shape[1] == 1 else domain.points
+
+
+def _linear(affine: Affine) -> Affine:
+    """The map for imaginary parts, since the mean is real."""
+    return affine._replace(shift=None, bias=None)
+
+
+def _table(data: Data, name: str, shape: Shape) -> Table:
+    table, features = Table(data, name), int(np.prod(shape))
+    if table.shape[1:] not in (shape, (features,)):
+        raise ValueError(f"{name} has shape {table.shape}. Give rows of {features} values.")
+    return table.arrange(None)
+
+
+def _mapped(affine: Affine, data: Data, name: str, shape: Shape, out: Any) -> Any:
+    array = as_array(data, name)
+    if array.shape in (shape, (affine.last.inputs,)):
+        result = _mapped(affine, array[np.newaxis], name, shape, None if out is None else out[None])
+        return result[0] if out is None else out
+    outputs = (affine.last.outputs,)
+    if array.dtype.kind != "c":
+        return apply(affine, _table(array, name, shape), outputs, out, False)
+    if out is None:
+        out = np.empty((*array.shape[:1], *outputs), array.dtype)
+    elif out.dtype.kind != "c":
+        raise TypeError(f"out has dtype {out.dtype}, but complex {name} need a complex one.")
+    apply(affine, _table(array.real, name, shape), outputs, out.real, False)
+    apply(_linear(affine), _table(array.imag, name, shape), outputs, out.imag, False)
+    return out

@@ -1,0 +1,181 @@
+"""The eigenpairs of √W·R·√W, by whichever route the covariance's structure allows."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import memory
+from .._types import Floats
+from ..engine import accuracy, lapack
+from ..engine.gains import GainRule
+from ..engine.lanczos import Search, leading_pairs
+from ..engine.moments import Scatter
+from ..engine.operand import product, reciprocal
+from ..engine.solve import Task, solve_moments
+from ..engine.spectrum import Eigenvalues
+from . import operators
+from .covariances import Covariance
+from .domain import Domain
+
+# A negative eigenvalue beyond this share of the largest isn't rounding, even of float32 values.
+_INDEFINITE = 1e-6
+_DENSE_POINTS = 300
+_FEWER = "Ask for a number of n_components. A stationary kernel on an even grid needs no matrix."
+
+
+class Modes(NamedTuple):
+    values: Floats
+    vectors: Floats  # orthonormal rows
+    trace: float
+
+
+def _noise(order: int) -> float:
+    """The rounding of an eigenvalue, relative to the largest."""
+    return accuracy.FLOAT64_ERROR * max(accuracy.CLEARANCE, math.sqrt(order))
+
+
+def _require_definite(lowest: float, highest: float) -> None:
+    if lowest < -_INDEFINITE * max(highest, 0):
+        raise ValueError(
+            f"The covariance is indefinite, not positive semi-definite: it has a variance or "
+            f"eigenvalue of {lowest:.3g} beside a largest of {highest:.3g}. Check its formula."
+        )
+
+
+def _kept(values: Floats, vectors: Floats, trace: float, rule: GainRule) -> Modes:
+    """The modes that the rule asks for. By default, all that aren't null."""
+    _require_definite(values[-1], values[0])
+    order = vectors.shape[1]
+    rank = int(np.count_nonzero(values > max(_noise(order) * values[0], -values[-1])))
+    values = np.where(np.arange(len(values)) < rank, values, 0)
+    wanted = rule.n_components
+    count = (
+        max(1, rank)
+        if wanted is None
+        else rule.count(Eigenvalues(values, rank, trace, order, order))
+    )
+    return Modes(values[:count], vectors[:count], trace)
+
+
+def _decomposed(matrix: Floats, rule: GainRule) -> Modes:
+    trace = float(matrix.trace())
+    return _kept(*lapack.eigh(matrix, lambda values: rule.examined(values, trace)), trace, rule)
+
+
+def _iterated(
+    apply: Callable[[Floats], Floats], order: int, trace: float, rule: GainRule, fits: bool
+) -> Modes | None:
+    """None if so many modes are wanted that the dense solver is quicker, and that `fits`."""
+
+    def wanted(values: Floats) -> int:
+        _require_definite(values[-1], values[0])
+        return rule.examined(values, trace)
+
+    def promising(values: Floats, spent: int) -> bool:
+        return not fits or spent < order / 2
+
+    search = Search(apply, order, wanted, 8, 1e-10, _noise(order), promising=promising)
+    found = leading_pairs(search, np.random.default_rng(0))
+    return found and _kept(*found, trace, rule)
+
+
+def _few(rule: GainRule, order: int) -> bool:
+    wanted = rule.n_components
+    few = wanted < order / 8 if isinstance(wanted, int) else (wanted or 1) < 1
+    return few and order > _DENSE_POINTS
+
+
+def _low_rank_factor(row: Callable[[int], Floats], diagonal: Floats) -> Floats | None:
+    """F with FᵀF equal to the matrix within rounding, by pivoted Cholesky, if it has few rows."""
+    order, rest = len(diagonal), diagonal.copy()
+    most = min(order // 4, int(math.sqrt(2e10 / order)))
+    if not memory.fits(32 * most * order):
+        return None
+    factor, least = np.empty((most, order)), 8 * accuracy.FLOAT64_ERROR * diagonal.max()
+    for rank in range(most):
+        pivot = int(np.argmax(rest))
+        if rest[pivot] <= least * (1 + rank / 16):
+            return factor[:rank] if rank else None
+        factor[rank] = row(pivot)
+        product(-factor[None, :rank, pivot], factor[:rank], onto=factor[rank : rank + 1])
+        factor[rank] /= math.sqrt(rest[pivot])
+        rest -= factor[rank] ** 2
+    return None
+
+
+def _of_factor(factor: Floats, trace: float, rule: GainRule) -> Modes:
+    _, deviations, vectors = lapack.svd(factor)
+    return _kept(deviations**2, vectors, trace, rule)
+
+
+def _reproduces(factor: Floats, rows: Any, exact: Floats) -> bool:
+    return bool(np.abs(product(factor[:, rows].T, factor) - exact).max() <= 1e-10 * exact.max())
+
+
+def of_matrix(matrix: Floats, rule: GainRule, low_rank: bool = True) -> Modes:
+    """The modes of a symmetric matrix, which may be overwritten, and may be of `low_rank`."""
+    order, diagonal = len(matrix), matrix.diagonal()
+    _require_definite(diagonal.min(), diagonal.max())
+    trace, fits = float(diagonal.sum()), memory.fits(32 * order**2) and order <= lapack.MAX_ORDER
+    if _few(rule, order):
+        if modes := _iterated(lambda rows: product(matrix, rows.T).T, order, trace, rule, fits):
+            return modes
+    elif low_rank and order > _DENSE_POINTS and not isinstance(rule.n_components, int):
+        factor = _low_rank_factor(matrix.__getitem__, diagonal)
+        if factor is not None and _reproduces(factor, slice(None), matrix):
+            return _of_factor(factor, trace, rule)
+    memory.require(32 * order**2, f"Finding all the modes of {order} points", _FEWER)
+    return _decomposed(matrix, rule)
+
+
+def of_covariance(matrix: Floats, rule: GainRule) -> Modes:
+    """As `of_matrix`, but variables in small units keep their own accuracy."""
+    variances = matrix.diagonal()
+    positive = variances[variances > 0]
+    if len(positive) == 0 or positive.max() < 1e6 * positive.min():
+        return of_matrix(matrix.copy(), rule)
+    _require_definite(variances.min(), variances.max())
+    memory.require(64 * matrix.size, f"Finding the modes of {len(matrix)} variables", "Use fewer.")
+    scale, zeros = reciprocal(np.sqrt(np.maximum(variances, 0))), np.zeros(len(matrix))
+    values = lapack.eigh(matrix * scale * scale[:, None], lambda _: 0)[0]
+    if values[-1] < -_INDEFINITE * values[0] or variances.min() < 0:
+        return of_matrix(matrix.copy(), rule)  # the small variances are only rounding
+    count = float(len(matrix))
+    scatter = Scatter(count, count, zeros, zeros, matrix * count, None, False, 0.0)
+    spectrum = solve_moments(Task(rule, ddof=0), scatter)
+    found = spectrum.eigenvalues
+    kept = max(1, found.rank) if rule.n_components is None else rule.count(found)
+    return Modes(found.leading(kept), spectrum.components(kept), found.total)
+
+
+def of_kernel(kernel: Any, domain: Domain, rule: GainRule) -> Modes:
+    """The modes on the domain's points, in sorted order."""
+    points, roots = domain.points[domain.order], domain.roots[domain.order]
+    order, known = len(points), isinstance(kernel, Covariance)
+    variances = operators.evaluate(kernel, points, points)
+    _require_definite(variances.min(), variances.max())
+    trace = float((variances * roots**2).sum())
+    fits = memory.fits(40 * order**2) and order <= lapack.MAX_ORDER
+
+    def rows_at(rows: Any) -> Floats:
+        return operators.matrix_between(kernel, points[rows], points)
+
+    if _few(rule, order) and (apply := operators.structured(kernel, domain)):
+        if modes := _iterated(lambda rows: apply(rows * roots) * roots, order, trace, rule, fits):
+            return modes
+    elif (kernel.smooth and order > _DENSE_POINTS) if known else order > operators.CHECKED_WHOLE:
+        factor = _low_rank_factor(lambda pivot: rows_at([pivot])[0], variances)
+        probes, wanted = operators.probed_rows(order), rule.n_components
+        enough = factor is not None and not (isinstance(wanted, int) and wanted > len(factor))
+        if (
+            enough
+            and factor is not None
+            and (known or _reproduces(factor, probes, rows_at(probes)))
+        ):
+            return _of_factor(factor * roots, trace, rule)
+    matrix = operators.dense(kernel, points, 2 if _few(rule, order) else 5, _FEWER)
+    matrix *= roots
+    matrix *= roots[:, None]
+    return of_matrix(matrix, rule, low_rank=not known)

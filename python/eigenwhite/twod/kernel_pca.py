@@ -1,0 +1,259 @@
+"""`KernelTwoDPCA`: kernel PCA of the rows of images, through Nyström landmarks."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from .. import memory
+from .._cached import cached
+from .._types import Array, Data, Floats
+from ..engine import lapack
+from ..engine.affine import Affine, Linear
+from ..engine.moments import NonFiniteError, accumulate, merge, moments_of
+from ..engine.operand import Operand, materialize, product
+from ..engine.solve import enough
+from ..engine.spectrum import orient
+from ..inputs import parameters
+from ..inputs.table import Table
+from ..spectral import frozen
+from ..storage.records import Record
+from .base import StackTransformer
+from .stacks import StackLayout
+
+_KERNEL_VALUES = 1 << 19
+# Dividing by a fainter eigenvalue of the landmarks' kernel matrix would magnify rounding.
+_FAINTEST = 1e-10
+
+
+@dataclass
+class Similarity(Record, tag="similarity"):
+    """The kernel between rows and the landmarks."""
+
+    kind: str
+    gamma: float
+    degree: int
+    coef0: float
+    landmarks: Floats
+
+    @cached
+    def _inner(self) -> Affine:
+        if self.kind == "poly":
+            bias = np.full(len(self.landmarks), self.coef0)
+            return Affine(Linear(self.gamma * self.landmarks.T), bias=bias)
+        bias = -self.gamma * np.square(self.landmarks).sum(axis=1)
+        return Affine(Linear(2 * self.gamma * self.landmarks.T), bias=bias)
+
+    @np.errstate(all="ignore")
+    def to(self, rows: Floats) -> Floats:
+        """(rows, landmarks), with NaN in it if anything wasn't finite."""
+        values = np.empty((len(rows), len(self.landmarks)))
+        if not self._inner.apply(rows, 1, values):
+            values[...] = np.nan
+        if self.kind == "poly":
+            powers = values.copy()
+            for _ in range(self.degree - 1):
+                powers *= values
+            return powers
+        values -= self.gamma * np.einsum("ij,ij->i", rows, rows)[:, None]
+        return np.exp(values, out=values)
+
+
+@dataclass
+class KernelState(Record, tag="kernel_twod_state"):
+    layout: StackLayout
+    flatten: bool
+    mean: Floats  # flat, as an image is stored
+    similarity: Similarity
+    centre: Floats  # the rows' mean similarity to each landmark
+    weights: Floats  # (d, landmarks)
+    variances: Floats
+    total: float
+
+    @cached
+    def projection(self) -> Affine:
+        return Affine(Linear(self.weights.T), shift=self.centre, wide=True)
+
+
+def _centred_rows(planes: Array, mean: Floats) -> Floats:
+    return materialize(Operand(planes, 3, np.ascontiguousarray(mean)))
+
+
+class KernelTwoDPCA(StackTransformer[KernelState], tag="KernelTwoDPCA"):
+    """Kernel PCA with each row of A − Ā as a sample. An H×W image gives (H, d).
+
+    With every row as a landmark it is exact. Colour channels share the map, and keep their axis.
+
+    Args:
+        n_components: d.
+        kernel: "rbf" for exp(−gamma·‖x − y‖²), or "poly" for (gamma·x·y + coef0)^degree.
+        gamma: None takes one over the sum of the rows' column variances, which is free of the
+            pixels' scale.
+        degree: Of the polynomial.
+        coef0: Its constant term.
+        n_landmarks: How many rows, drawn at random, span the feature space.
+        image_shape: An image's shape, to fit on flat rows.
+        flatten: Return flat rows, for a scikit-learn pipeline.
+        channel_axis: 0, 1 or -3 for channels first. None or -1 for channels last.
+        random_state: Seeds the choice of landmarks.
+
+    >>> KernelTwoDPCA(3).fit_transform(np.random.default_rng(0).random((20, 12, 10))).shape
+    (20, 12, 3)
+    """
+
+    def __init__(
+        self,
+        n_components: int = 10,
+        *,
+        kernel: str = "rbf",
+        gamma: float | None = None,
+        degree: int = 3,
+        coef0: float = 1.0,
+        n_landmarks: int = 512,
+        image_shape: tuple[int, ...] | None = None,
+        flatten: bool = False,
+        channel_axis: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.n_landmarks = n_landmarks
+        self.image_shape = image_shape
+        self.flatten = flatten
+        self.channel_axis = channel_axis
+        self.random_state = random_state
+
+    def fit(self, X: Data, y: Data = None) -> Self:
+        """Learn from a stack or list of images, or from flat rows."""
+        kind = parameters.choice("kernel", self.kernel, ("rbf", "poly", "polynomial"))[:4]
+        gamma = parameters.optional(parameters.positive, "gamma", self.gamma)
+        degree = parameters.integer("degree", self.degree, 1, 100)
+        coef0, flatten = (
+            parameters.number("coef0", self.coef0),
+            parameters.flag("flatten", self.flatten),
+        )
+        layout, table = StackLayout.of(X, self.image_shape, self.channel_axis, True)
+        pixels = enough(moments_of(table, None, diagonal=True), 1)
+        mean, lines = layout.as_planes(pixels.mean[None])[0], layout.planes[0] * layout.planes[1]
+        rows = table.rows * lines
+        most = min(rows, parameters.integer("n_landmarks", self.n_landmarks, 1))
+        count = parameters.integer("n_components", self.n_components, 1, most)
+        memory.require(64 * most**2, f"A kernel matrix of {most} landmarks", "Lower n_landmarks.")
+
+        def centred_blocks() -> Iterator[tuple[int, Floats]]:
+            for images, planes in layout.blocks(table, _block_values(layout, most)):
+                yield images.start * lines, _centred_rows(planes, mean)
+
+        rng = np.random.default_rng(parameters.seed(self.random_state))
+        picks = np.sort(rng.choice(rows, most, replace=False))
+        landmarks = np.concatenate(
+            [
+                block[picks[slice(*np.searchsorted(picks, [first, first + len(block)]))] - first]
+                for first, block in centred_blocks()
+            ]
+        )
+        gamma = gamma or rows / (float(pixels.diagonal.sum()) or rows)
+        similarity, scatter = Similarity(kind, gamma, degree, coef0, landmarks), None
+        try:
+            for _, block in centred_blocks():
+                scatter = merge(scatter, accumulate(Operand(similarity.to(block)), None))
+        except NonFiniteError:
+            raise ValueError("The kernel overflows. Lower gamma or degree.") from None
+        assert scatter is not None
+
+        # φ(x) = K^−½·k(x) has the kernel's inner products within the landmarks' span.
+        values, vectors = lapack.eigh(similarity.to(landmarks))
+        clear = values > _FAINTEST * values[0]
+        variances, weights, total = np.zeros(count), np.zeros((count, most)), 0.0
+        if clear.any():
+            root = vectors[clear] / np.sqrt(values[clear, None])
+            values, axes = lapack.eigh(scatter.along(root) / scatter.divisor(1))
+            live = min(count, np.count_nonzero(values > _FAINTEST * abs(values[0])))
+            variances[:live], weights[:live] = values[:live], product(axes[:live], root)
+            orient(weights)
+            total = float(np.maximum(values, 0).sum())
+        self._state = KernelState(
+            layout, flatten, pixels.mean, similarity, scatter.mean, weights, variances, total
+        )
+        return self
+
+    def fit_transform(self, X: Data, y: Data = None) -> Any:
+        """`fit(X).transform(X)`."""
+        return self._fit_then_transform(X)
+
+    def partial_fit(self, X: Data, y: Data = None) -> NoReturn:
+        """Raises: the kernel depends on the mean of all the images."""
+        raise ValueError(
+            "KernelTwoDPCA can't learn by batches, since its kernel depends on the mean of all the "
+            "images. Call fit on a memory map or an HDF5 data set, or use TwoDPCA."
+        )
+
+    def inverse_transform(self, X: Data) -> NoReturn:
+        """Raises: a point of the feature space is in general no row's image."""
+        raise ValueError("Kernel features have no inverse. To reconstruct images, use TwoDPCA.")
+
+    @property
+    def _layout(self) -> StackLayout:
+        return self._fitted.layout
+
+    @property
+    def _result_size(self) -> tuple[int, int]:
+        return self._layout.planes[1], self.n_components_
+
+    @property
+    def _flattens(self) -> bool:
+        return self._fitted.flatten
+
+    def _encode(self, table: Table, unbatched: bool, out: Any) -> Any:
+        state, layout = self._fitted, self._layout
+        mean = layout.as_planes(state.mean[None])[0]
+
+        def step(planes: Array, results: Array) -> bool:
+            values = state.similarity.to(_centred_rows(planes, mean))
+            return state.projection.apply(
+                values.reshape(*planes.shape[:3], values.shape[1]), 3, results
+            )
+
+        shapes = (layout.table.sample_shape, layout.shape_of(*self._result_size))
+        return self._map(
+            table, unbatched, shapes, _block_values(layout, len(state.centre)), step, out
+        )
+
+    @property
+    def mean_(self) -> Floats:
+        """The image that is subtracted from each."""
+        return frozen(self._fitted.mean.reshape(self._layout.table.sample_shape))
+
+    @property
+    def gamma_(self) -> float:
+        """The gamma in use."""
+        return self._fitted.similarity.gamma
+
+    @property
+    def landmarks_(self) -> Floats:
+        """(m, W) The centred rows that span the feature space."""
+        return frozen(self._fitted.similarity.landmarks)
+
+    @property
+    def n_components_(self) -> int:
+        """d."""
+        return len(self._fitted.variances)
+
+    @property
+    def explained_variance_(self) -> Floats:
+        """(d,) The variance of each feature over the training rows. A null one's is 0."""
+        return self._fitted.variances.copy()
+
+    @property
+    def explained_variance_ratio_(self) -> Floats:
+        """(d,) Their shares of the variance within the landmarks' span."""
+        return self._fitted.variances / (self._fitted.total or 1.0)
+
+
+def _block_values(layout: StackLayout, landmarks: int) -> int:
+    """How many pixels to take at a time, so that their rows' similarities are a few MB."""
+    return layout.planes[2] * max(2 * landmarks, _KERNEL_VALUES // max(landmarks, layout.planes[2]))

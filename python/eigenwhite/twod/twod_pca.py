@@ -1,0 +1,311 @@
+"""`TwoDPCA`: principal components of images taken as matrices."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from .. import chunked, memory
+from .._types import Array, Data, Floats
+from ..engine.apply import refuse
+from ..engine.gains import GainRule
+from ..engine.moments import Weights
+from ..engine.operand import Operand, materialize
+from ..engine.solve import enough, shortage
+from ..errors import not_fitted
+from ..inputs import parameters
+from ..inputs.table import Table, is_stream
+from ..inputs.values import repeat_counts
+from ..progress import each
+from ..spectral import frozen
+from ..storage.records import Record
+from .base import StackTransformer
+from .bases import BLOCK_VALUES, Bases, Basis, Source, run_steps
+from .moments import ImageMoments, rounds, sides_for
+from .stacks import StackLayout
+
+
+@dataclass
+class TwoDSettings(Record, tag="twod_settings"):
+    rules: dict[str, GainRule]
+    side: str
+    center: bool
+    ddof: float
+    flatten: bool
+    image_shape: Any
+    channel_axis: int | None
+
+    def moments_of(
+        self, layout: StackLayout | None, whole: bool, data: Data, weights: Any, shown: bool = False
+    ) -> tuple[ImageMoments, Table]:
+        if layout is None:
+            layout, table = StackLayout.of(data, self.image_shape, self.channel_axis, whole)
+        else:
+            table, _ = layout.table.admit(data, "TwoDPCA")
+            layout = layout.including(table)
+        sides = sides_for(self.side, layout.planes)
+        for side in sides:
+            length, wanted = layout.planes[1 + (side == "right")], self.rules[side].n_components
+            memory.require(48 * length**2, f"A G matrix of {length} rows", "Try the other side.")
+            if isinstance(wanted, int) and wanted > length:
+                raise ValueError(f"n_components={wanted} is more than the {side} side's {length}.")
+        counts = None if weights is None else Weights.repeats(repeat_counts(weights, (table.rows,)))
+        return ImageMoments.of(layout, table.showing(shown), counts, sides, whole), table
+
+    def chunk_moments(self, layout: StackLayout | None, data: Data, weights: Any) -> ImageMoments:
+        return self.moments_of(layout, True, data, weights)[0]
+
+
+@dataclass
+class TwoDState(Record, tag="twod_state"):
+    settings: TwoDSettings
+    moments: ImageMoments
+    bases: Bases | None = None
+
+    def solved(self) -> Bases:
+        if self.bases is None:
+            settings, moments = self.settings, self.moments
+            if message := shortage(moments.pixels, settings.ddof):
+                raise not_fitted(message)
+            sides = {
+                side: Basis.of(moments, side, settings.rules[side], settings.center, settings.ddof)
+                for side in sides_for(settings.side, moments.layout.planes)
+            }
+            self.bases = Bases(moments.mean * settings.center, sides)
+        return self.bases
+
+
+class TwoDPCA(StackTransformer[TwoDState], tag="TwoDPCA"):
+    """Projects each image A on the eigenvectors of G = Σ(A − Ā)ᵀ(A − Ā)/(N − ddof).
+
+    G is only as wide as an image, so few images estimate it well (Yang and others, 2004). Colour
+    channels share the bases, and keep their axis.
+
+    Args:
+        n_components: A count, a share of the variance, or None for all. For "both", one such value
+            or (left, right).
+        side: "right" gives (A − Ā)R, of shape (H, d). "left" gives Lᵀ(A − Ā), of shape (d, W).
+            "auto" takes the smaller G. "both" gives Lᵀ(A − Ā)R.
+        max_iter: For "both", the most rounds of refining L and R in turn (Ye, 2005). 0 takes them
+            straight from the two G matrices.
+        tol: Stop refining when a step cuts the error by less than this share of the variance.
+        center: Whether to subtract the mean image.
+        image_shape: An image's shape, to fit on flat rows.
+        flatten: Return flat rows, for a scikit-learn pipeline.
+        channel_axis: 0, 1 or -3 for channels first. None or -1 for channels last.
+        ddof: G's divisor is N − ddof.
+
+    >>> faces = np.random.default_rng(0).random((20, 12, 10))
+    >>> TwoDPCA(3).fit_transform(faces).shape
+    (20, 12, 3)
+    >>> TwoDPCA((4, 3), side="both").fit_transform(faces).shape
+    (20, 4, 3)
+    """
+
+    def __init__(
+        self,
+        n_components: Any = 0.95,
+        *,
+        side: str = "right",
+        max_iter: int = 20,
+        tol: float = 1e-8,
+        center: bool = True,
+        image_shape: tuple[int, ...] | None = None,
+        flatten: bool = False,
+        channel_axis: int | None = None,
+        ddof: float = 1,
+    ) -> None:
+        self.n_components = n_components
+        self.side = side
+        self.max_iter = max_iter
+        self.tol = tol
+        self.center = center
+        self.image_shape = image_shape
+        self.flatten = flatten
+        self.channel_axis = channel_axis
+        self.ddof = ddof
+
+    def _settings(self) -> TwoDSettings:
+        side = parameters.choice("side", self.side, ("right", "left", "auto", "both"))
+        wanted = self.n_components
+        if not isinstance(wanted, (tuple, list)):
+            wanted = (wanted, wanted)
+        elif side != "both" or len(wanted) != 2:
+            raise ValueError(f"n_components={wanted!r} must be (left, right), with side='both'.")
+        left, right = (GainRule(parameters.components(value)) for value in wanted)
+        return TwoDSettings(
+            {"left": left, "right": right},
+            side,
+            parameters.flag("center", self.center),
+            parameters.number("ddof", self.ddof),
+            parameters.flag("flatten", self.flatten),
+            self.image_shape,
+            self.channel_axis,
+        )
+
+    def fit(
+        self, X: Data, y: Data = None, *, sample_weight: Data = None, progress: bool = False
+    ) -> Self:
+        """Learn from a stack or list of images, flat rows, a Dask array, or an iterator of batches.
+
+        An iterator is read once, so "both" sides are then not refined.
+        """
+        settings = self._settings()
+        most, tol = (
+            parameters.integer("max_iter", self.max_iter),
+            parameters.number("tol", self.tol),
+        )
+        rounded = False
+        if is_stream(X) or chunked.is_dask(X):
+            X, moments = _accumulated(settings, None, X, sample_weight, progress)
+        else:
+            moments, table = settings.moments_of(None, True, X, sample_weight, progress)
+            rounded = moments.pixels is not None and rounds(table, moments.pixels)
+            X = table.data
+        pixels = enough(moments.pixels if moments else None, settings.ddof)
+        assert moments is not None
+        state = TwoDState(settings, moments)
+        bases = state.solved()
+        if settings.side == "both" and X is not None:
+            weights = [
+                w if w is None else Weights.repeats(w) for w in chunked.weights(X, sample_weight)
+            ]
+            source = Source(X, moments.layout, weights, rounded)
+            state.bases = bases.refined(source, pixels.divisor(settings.ddof), most, tol)
+        self._state = state
+        return self
+
+    def partial_fit(self, X: Data, y: Data = None, *, sample_weight: Data = None) -> Self:
+        """Add a batch of any size, exactly.
+
+        For "both" sides the result is that of `max_iter=0`, since refining rereads the images.
+        """
+        settings, earlier = self._settings(), self._state.moments if self._state else None
+        needed = sides_for(settings.side, earlier.layout.planes) if earlier else ()
+        if earlier and earlier.pixels and not set(needed) <= set(earlier.sides):
+            raise ValueError("partial_fit can't add another side. Call fit to start again.")
+        _, moments = _accumulated(settings, earlier, X, sample_weight, False)
+        self._state = TwoDState(settings, moments) if moments else None
+        return self
+
+    def fit_transform(self, X: Data, y: Data = None, *, sample_weight: Data = None) -> Any:
+        """`fit(X).transform(X)`."""
+        return self._fit_then_transform(X, sample_weight=sample_weight)
+
+    @property
+    def _layout(self) -> StackLayout:
+        return self._fitted.moments.layout
+
+    @property
+    def _bases(self) -> Bases:
+        return self._fitted.solved()
+
+    @property
+    def _result_size(self) -> tuple[int, int]:
+        return self._bases.size()
+
+    @property
+    def _flattens(self) -> bool:
+        return self._fitted.settings.flatten
+
+    def _run(self, table: Table, unbatched: bool, inverse: bool, out: Any) -> Any:
+        steps = self._bases.backward if inverse else self._bases.forward
+        image, result = self._layout.table.sample_shape, self._layout.shape_of(*self._result_size)
+        shapes = (result, image) if inverse else (image, result)
+        values = None if len(steps) == 1 else BLOCK_VALUES * table.features // self.n_features_in_
+        return self._map(table, unbatched, shapes, values, functools.partial(run_steps, steps), out)
+
+    def _encode(self, table: Table, unbatched: bool, out: Any) -> Any:
+        return self._run(table, unbatched, False, out)
+
+    def inverse_transform(self, X: Data, *, out: Any = None) -> Any:
+        """The reconstructed images, as flat rows if `flatten` is set."""
+        shape = self._layout.shape_of(*self._result_size)
+        if chunked.is_dask(X):
+            return self._lazily(X, shape, "inverse_transform", out)
+        table = Table(X)
+        return self._run(table, self._layout.table.arrange(table, shape, "TwoDPCA"), True, out)
+
+    def reconstruction_error(self, X: Data) -> Any:
+        """Each image's squared Frobenius distance from its reconstruction."""
+        layout, bases = self._layout, self._bases
+        table, unbatched = layout.table.admit(X, "TwoDPCA")
+        errors, mean = np.empty(table.rows), np.ascontiguousarray(bases.mean).ravel()
+        for rows, planes in layout.blocks(table, BLOCK_VALUES // 8):
+            kept = np.empty((*planes.shape[:2], *bases.size()))
+            if not run_steps(bases.forward, planes, kept):
+                refuse(table, kept.dtype)
+            centred, kept = materialize(Operand(planes, 1, mean)), kept.reshape(len(kept), -1)
+            errors[rows] = np.einsum("ij,ij->i", centred, centred) - np.einsum(
+                "ij,ij->i", kept, kept
+            )
+        return np.maximum(errors[0] if unbatched else errors, 0)
+
+    def _each_side(self, value_of: Any) -> Any:
+        values = tuple(value_of(basis) for _, basis in sorted(self._bases.sides.items()))
+        return values if len(values) == 2 else values[0]
+
+    def _components(self, side: str) -> Floats | None:
+        basis = self._bases.sides.get(side)
+        return frozen(basis.components) if basis else None
+
+    @property
+    def mean_(self) -> Array:
+        """The image that is subtracted from each."""
+        mean, layout = self._bases.mean, self._layout
+        if len(layout.table.sample_shape) == 2:
+            return frozen(mean[0])
+        return frozen(mean if layout.channels_first else mean.transpose(1, 2, 0))
+
+    @property
+    def right_components_(self) -> Floats | None:
+        """(d, W) Rᵀ, or None if only the left side is used."""
+        return self._components("right")
+
+    @property
+    def left_components_(self) -> Floats | None:
+        """(d, H) Lᵀ, or None if only the right side is used."""
+        return self._components("left")
+
+    @property
+    def n_components_(self) -> Any:
+        """d, or (left, right)."""
+        return self._each_side(lambda basis: len(basis.components))
+
+    @property
+    def explained_variance_(self) -> Any:
+        """G's eigenvalues, or (left, right). Refined ones count only what the other side keeps."""
+        return self._each_side(lambda basis: basis.variances.copy())
+
+    @property
+    def explained_variance_ratio_(self) -> Any:
+        """Their shares of the total variance."""
+        return self._each_side(lambda basis: basis.variances / (basis.total or 1.0))
+
+    @property
+    def n_iter_(self) -> int:
+        """The rounds of refining that were run."""
+        return self._bases.rounds
+
+
+def _accumulated(
+    settings: TwoDSettings, moments: ImageMoments | None, X: Data, weights: Data, shown: bool
+) -> tuple[Data, ImageMoments | None]:
+    """The data in a form that can be read again, if it can, and the moments with it added."""
+    layout = moments.layout if moments else None
+    if is_stream(X):
+        if weights is not None:
+            raise ValueError(
+                "sample_weight needs an array. Pass it to partial_fit, batch by batch."
+            )
+        for batch in each(X, shown):
+            _, moments = _accumulated(settings, moments, batch, None, False)
+        return None, moments
+    if chunked.is_dask(X):
+        X = chunked.whole_samples(X, [0])
+        summarise = functools.partial(settings.chunk_moments, layout)
+        batch = chunked.fold(X, summarise, ImageMoments.merged, chunked.weights(X, weights))
+    else:
+        batch, _ = settings.moments_of(layout, False, X, weights)
+    return X, moments.merged(batch) if moments else batch

@@ -1,0 +1,127 @@
+import eigenwhite as ew
+import numpy as np
+import pytest
+from scipy import sparse
+from support import WHITENESS, assert_close, correlated, peak_bytes, whiteness
+
+
+def decaying(rng, rows, features, dtype="f8"):
+    X = rng.standard_normal((rows, features)) / np.arange(1, features + 1) ** 0.7
+    return (np.fft.fft(X).real + np.fft.fft(X).imag + 50).astype(dtype)
+
+
+@pytest.mark.parametrize("shape", [(40, 7), (600, 200), (90, 700)], ids=str)
+@pytest.mark.parametrize("dtype", ["u2", "f4", "f8"])
+@pytest.mark.parametrize("options", [{}, {"standardize": True}, {"center": False}], ids=str)
+@pytest.mark.parametrize("count", [5, 0.6])
+def test_krylov_is_exact(rng, shape, dtype, options, count):
+    X, weights = np.abs(decaying(rng, *shape)).astype(dtype), rng.integers(0, 3, shape[0])
+    model = ew.PCA(count, solver="krylov", **options).fit(X, sample_weight=weights)
+    exact = ew.PCA(count, solver="svd", **options).fit(X, sample_weight=weights)
+    assert model.solver_ == "krylov"
+    tolerance = 1e-7 if dtype == "f8" else 2e-4
+    assert_close(model.components_, exact.components_, tolerance)
+    assert_close(model.explained_variance_ratio_, exact.explained_variance_ratio_, tolerance)
+    assert model.truncation_error_ == pytest.approx(exact.truncation_error_, rel=tolerance)
+
+
+def test_krylov_restarts_on_a_flat_spectrum(rng):
+    X = rng.standard_normal((1500, 700))
+    model = ew.PCA(10, solver="krylov").fit(X)
+    assert_close(model.components_, ew.PCA(10, solver="covariance").fit(X).components_, 1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("decades", [0, 2, 6])
+def test_krylov_keeps_the_promise(rng, dtype, decades):
+    X = correlated(rng, 500, 12) * np.geomspace(1, 10.0**-decades, 12)
+    X = np.column_stack([X, X[:, :3], np.ones((500, 60))]).astype(dtype)
+    for count, rank in [(10, 10), (20, 12)]:
+        model = ew.Whitener("pca", count, solver="krylov")
+        assert whiteness(model.fit_transform(X), rank) < WHITENESS[X.dtype][1]
+
+
+def test_randomized_is_close_on_a_decaying_spectrum(rng):
+    X = decaying(rng, 1000, 400)
+    model, exact = ew.PCA(10, solver="randomized", whiten=True).fit(X), ew.PCA(10).fit(X)
+    assert model.solver_ == "randomized"
+    assert_close(model.explained_variance_, exact.explained_variance_, 1e-6)
+    assert whiteness(model.transform(X)) < 1e-9
+
+
+@pytest.mark.parametrize(
+    ("shape", "count", "solver"),
+    [((3000, 20), 2, "covariance"), ((100, 2000), 5, "gram"), ((4000, 2000), 5, "krylov")],
+)
+def test_auto_reports_its_choice(rng, shape, count, solver):
+    X = decaying(rng, *shape, "f4")
+    model = ew.PCA(count, whiten=True).fit(X)
+    assert model.solver_ == solver
+    assert whiteness(model.transform(X)) < 1e-4
+
+
+def test_a_stream_can_use_krylov(rng):
+    X = decaying(rng, 600, 100)
+    model = ew.PCA(4, solver="krylov").fit(iter([X]))
+    assert_close(model.components_, ew.PCA(4).fit(X).components_, 1e-7)
+    with pytest.raises(ValueError, match="every eigenvalue"):
+        ew.Whitener("pca", 4, shrinkage="oas", solver="krylov").fit(X)
+
+
+@pytest.mark.parametrize("method", ["zca", "pca", "pca-cor", "cholesky"])
+def test_random_projection(rng, tmp_path, method):
+    X = decaying(rng, 400, 3000) + 1e6
+    model = ew.Whitener(method, random_projection=20)
+    assert peak_bytes(lambda: model.fit(X)) < 5e6
+    Z = model.transform(X)
+    assert Z.shape == (400, 20)
+    assert whiteness(Z) < 1e-9
+    assert model.whiteness(X) < 1e-9
+    assert_close(Z, (X - model.mean_) @ model.whitening_.T, 1e-8)
+    assert_close(model.transform(model.inverse_transform(Z)), Z, 1e-8)
+    ew.Whitener(method, random_projection=20).partial_fit(X[:150]).save(tmp_path / "model")
+    assert_close(ew.load(tmp_path / "model").partial_fit(X[150:]).transform(X), Z, 1e-8)
+
+
+def test_random_projection_of_moments(rng):
+    X, model = correlated(rng, 200, 30), ew.Whitener(random_projection=5)
+    assert_close(model.fit(ew.Moments().update(X)).whitening_, model.fit(X).whitening_)
+
+
+def counts(rng, rows, features, per_row=20):
+    """Word counts, with a few words far commoner than the rest."""
+    words = (features ** rng.random(rows * per_row)).astype(int) - 1
+    where = (np.repeat(np.arange(rows), per_row), words)
+    return sparse.coo_array((np.ones(len(words)), where), (rows, features))
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array])
+@pytest.mark.parametrize("dtype", ["i8", "f4", "f8"])
+@pytest.mark.parametrize("solver", ["auto", "krylov"])
+@pytest.mark.parametrize("method", ["pca", "pca-cor"])
+def test_sparse_equals_dense(rng, form, dtype, solver, method):
+    X, weights = form(counts(rng, 500, 80).astype(dtype)), rng.integers(0, 3, 500)
+    model = ew.Whitener(method, 4, solver=solver, clip=2, normalize=True)
+    exact = ew.Whitener(method, 4, clip=2, normalize=True)
+    expected = exact.fit_transform(X.toarray(), sample_weight=weights)
+    Z = model.fit_transform(X, sample_weight=weights)
+    assert Z.dtype == expected.dtype
+    assert_close(Z, expected, 1e-3 if dtype == "f4" else 1e-6)
+
+
+def test_sparse_input_is_never_made_dense(rng):
+    X, model = counts(rng, 30_000, 20_000).tocsr(), ew.PCA(5, whiten=True)
+    assert peak_bytes(lambda: model.fit_transform(X)) < 80e6
+    assert whiteness(model.transform(X)) < 1e-9
+    X.data[X.indptr[777]] = np.nan
+    for call in (model.fit, model.transform):
+        with pytest.raises(ValueError, match="NaN at row 777"):
+            call(X)
+
+
+def test_sparse_scores_and_an_offset_column(rng):
+    X = counts(rng, 300, 40).toarray()
+    X[:, 7] += 1e6
+    model = ew.PCA(3, solver="krylov").fit(sparse.csr_array(X))
+    assert_close(model.components_, ew.PCA(3).fit(X).components_, 1e-6)
+    assert_close(model.score_samples(sparse.csr_array(X)), model.score_samples(X), 1e-8)

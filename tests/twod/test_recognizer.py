@@ -1,0 +1,106 @@
+import eigenwhite as ew
+import numpy as np
+import pandas as pd
+import pytest
+from eigenwhite import reference
+from sklearn import decomposition
+from sklearn.model_selection import GridSearchCV
+from support import assert_close, peak_bytes, photo
+
+
+@pytest.fixture
+def people(rng):
+    """Four noisy images of each of six people, and their numbers."""
+    images = np.tile(photo(rng, (6, 12, 10, 1), "f8")[..., 0], (4, 1, 1))
+    return images + rng.standard_normal(images.shape), np.arange(24) % 6
+
+
+REDUCERS = [
+    ew.PCA(5),
+    ew.Whitener(n_components=5),
+    ew.TwoDPCA(3),
+    ew.TwoDPCA(3, side="both"),
+    ew.KernelTwoDPCA(3),
+    ew.BlockKLT(2, 2),
+]
+
+
+@pytest.mark.parametrize("reducer", REDUCERS, ids=repr)
+@pytest.mark.parametrize("metric", ["cosine", "euclidean", "columns"])
+def test_neighbours(people, tmp_path, reducer, metric):
+    images, labels = people
+    ew.Recognizer(reducer, metric=metric).fit(images[:18], labels[:18]).save(tmp_path / "model")
+    model = ew.load(tmp_path / "model")
+    assert repr(model.reducer) == repr(reducer)
+    assert not reducer.__sklearn_is_fitted__()
+    features = model.reducer_.transform(images)
+    features = features.reshape(24, -1, features.shape[-1]) if features.ndim > 3 else features
+    expected = reference.distances(features[18:], features[:18], metric)
+    distances, indices = model.kneighbors(images[18:], 4)
+    assert (indices == expected.argsort(axis=1)[:, :4]).all()
+    assert_close(distances, np.sort(expected, axis=1)[:, :4])
+    assert model.score(images[18:], labels[18:]) == 1
+    assert model.predict(images[20]).tolist() == model.predict(images[20:21]).tolist() == [2]
+    assert len(model.predict(images[:0])) == 0
+    assert model.kneighbors(images[:18])[0].max() < 1e-10
+
+
+def test_flat_features_keep_their_columns(people):
+    images, labels = people
+    flat = ew.Recognizer(ew.TwoDPCA(3, image_shape=(12, 10), flatten=True), metric="columns")
+    rows, square = images.reshape(24, -1), ew.Recognizer(ew.TwoDPCA(3), metric="columns")
+    expected = square.fit(images, labels).kneighbors(images, 3)[0]
+    assert_close(flat.fit(rows, labels).kneighbors(rows, 3)[0], expected)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [list("abcdéf"), [(i, "x") for i in range(6)], [1, "1", 2.5, "b", (1, 2), 7], np.arange(6) / 4],
+    ids=["strings", "tuples", "mixed", "floats"],
+)
+def test_any_label_type(people, tmp_path, names):
+    images, numbers = people
+    labels = [names[number] for number in numbers]
+    for y in (labels, pd.Series(labels)):
+        ew.Recognizer(ew.PCA(5)).fit(images, y).save(tmp_path / "model")
+        assert ew.load(tmp_path / "model").predict(images).tolist() == labels
+        assert ew.load(tmp_path / "model").score(images, y) == 1
+
+
+@pytest.mark.parametrize("y", [None, [1] * 23, [1] * 23 + [None], [1.0] * 23 + [np.nan]])
+def test_missing_labels(people, y):
+    with pytest.raises(ValueError, match="Give each sample a label"):
+        ew.Recognizer(ew.PCA(5)).fit(people[0], y)
+
+
+def test_votes_and_ties():
+    X, y = [[0.0], [1], [1.1], [5]], ["near", "pair", "pair", "far"]
+    predictions = [
+        ew.Recognizer(decomposition.PCA(), metric="euclidean", n_neighbors=n)
+        .fit(X, y)
+        .predict([[0]])
+        for n in (1, 2, 3)
+    ]
+    assert np.ravel(predictions).tolist() == ["near", "near", "pair"]
+
+
+def test_enrolling_more(people):
+    images, labels = people
+    model = ew.Recognizer(ew.PCA(5)).partial_fit(images[labels < 5], labels[labels < 5])
+    model.partial_fit(images[5:6], ["new"])
+    assert model.predict(images[10:12]).tolist() == [4, "new"]
+
+
+def test_grid_search(people):
+    grid = {"reducer__n_components": [1, 3], "metric": ["cosine", "columns"]}
+    search = GridSearchCV(ew.Recognizer(ew.TwoDPCA()), grid, cv=2, error_score="raise").fit(*people)
+    assert search.best_score_ == 1
+    best = search.best_params_["reducer__n_components"]
+    assert search.best_estimator_.reducer_.n_components_ == best
+
+
+def test_a_large_gallery_needs_no_distance_matrix(rng):
+    gallery = rng.standard_normal((100_000, 8))
+    model = ew.Recognizer(ew.PCA(), metric="euclidean").fit(gallery, np.arange(100_000))
+    assert peak_bytes(lambda: model.kneighbors(gallery[::200], 3)) < 20e6
+    assert (model.predict(gallery[::200] + 1e-3) == np.arange(0, 100_000, 200)).all()
