@@ -127,7 +127,8 @@ resource.setrlimit(resource.RLIMIT_DATA, (400_000_000,) * 2)
 with h5py.File(sys.argv[1], "w") as file:
     X, Z = (file.create_dataset(name, (4_000_000, 128), "f4") for name in "XZ")
     for start in range(0, len(X), 50_000):
-        X[start : start + 50_000] = np.random.default_rng(start).random((50_000, 128), "f4").cumsum(1)
+        steps = np.random.default_rng(start).random((50_000, 128), "f4")
+        X[start : start + 50_000] = steps.cumsum(axis=1)
     start = time.perf_counter()
     ew.Whitener().fit_transform(X, out=Z)
     print(f"{time.perf_counter() - start:.1f} s", end=", ")

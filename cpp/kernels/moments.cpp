@@ -15,8 +15,9 @@ using Eigen::ArrayXd;
 using Values = Eigen::Map<ArrayXd>;
 
 constexpr Index kPilotRows = 32;
-constexpr Index kStripColumns = 1024;
-constexpr Index kStageValues = 4096;
+constexpr Index kStripColumns = 8192, kStageColumns = 256;
+constexpr Index kStageBytes = 16 << 10;
+constexpr Index kExactRows = 512;  // whose 8-bit squares float32 can sum exactly
 
 // The mean of a strided sample of the rows that have weight, taken about the first of them so
 // that a constant column comes out exact.
@@ -36,43 +37,55 @@ ArrayXd pilot_mean(const Operand& plain, const double* weights) {
   return first.head(d) + sum / static_cast<double>(count);
 }
 
-// sums = sum of w_i y_i and squares = sum of w_i y_i^2. Returns whether a product underflowed.
+// sums = sum of w_i y_i and squares = sum of w_i y_i^2, where a stage's rows are summed in T.
+// Returns whether a product underflowed.
+template <class T>
 bool column_sums(const Operand& operand, const double* weights, double* sums, double* squares) {
-  using P = Packet<double>;
-  const Loader<double> loader(operand);
+  using P = Packet<T>;
+  const Loader<T> loader(operand);
   const Range rows{0, operand.rows()}, columns{0, operand.features()};
   const int workers = workers_for(rows.size * (0.5 * columns.size + 2));
+  const Index stage_width = operand.samples.column_major() ? kLanes<T> : kStageColumns;
+  const Index piece = even_piece(columns.size, stage_width, kLanes<T>);
   const Index width =
-      even_piece(columns.size, operand.samples.column_major() ? kLanes<double> : kStripColumns,
-                 kLanes<double>);
-  const Index strips = columns.pieces(width), stride = tile_stride<double>(width);
-  const Index height = std::max<Index>(8, kStageValues / stride);
+      even_piece(columns.size, stage_width == kStageColumns ? kStripColumns : 1, piece);
+  const Index strips = columns.pieces(width), stride = tile_stride<T>(piece);
+  const Index height = std::min(kExactRows, kStageBytes / Index{sizeof(T)} / piece);
   const Index chunk = even_piece(rows.size, rows.size / ceil_div(4 * workers, strips), height);
   const Index chunks = rows.pieces(chunk), pitch = strips * width;
   Eigen::ArrayXXd totals = Eigen::ArrayXXd::Zero(2 * pitch, chunks);
   std::vector<LoadScratch> scratch(workers);
-  std::vector<Buffer<double>> stages(workers);
+  std::vector<Buffer<T>> stages(workers);
   std::atomic<bool> underflowed{false};
+  const auto add_stage = [&](const T* stage, Range part, Index size, double* sum) {
+    for (Index j = 0; j < size; j += kLanes<T>) {
+      // Even and odd rows are summed apart, so that no addition waits for the last.
+      P first[2] = {}, second[2] = {};
+      const auto add = [&](Index i, Index to) {
+        const P value = ploadu<P>(stage + i * stride + j);
+        const P weighted =
+            weights ? value * pset1<P>(static_cast<T>(weights[part.first + i])) : value;
+        first[to] += weighted;
+        second[to] = pmadd(weighted, value, second[to]);
+      };
+      for (Index i = 1; i < part.size; i += 2) add(i - 1, 0), add(i, 1);
+      if (part.size % 2) add(part.size - 1, 0);
+      add_scaled<T>(sum + j, first[0] + first[1], pset1<Packet<double>>(1));
+      add_scaled<T>(sum + pitch + j, second[0] + second[1], pset1<Packet<double>>(1));
+    }
+  };
   parallel_for(chunks * strips, workers, [&](Index task, int worker) {
     const Range mine = rows.piece(task / strips, chunk),
                 strip = columns.piece(task % strips, width);
-    double* const stage = stages[worker].reserve(height * stride);
-    double* const sum = &totals(strip.first, task / strips);
+    T* const stage = stages[worker].reserve(height * stride);
     const UnderflowWatch watch(underflowed);
     for (Index r = 0; r < mine.pieces(height); ++r) {
       if (r % 256 == 255) checkpoint();
       const Range part = mine.piece(r, height);
-      loader.load(part, strip, stage, stride, scratch[worker]);
-      for (Index j = 0; j < strip.size; j += kLanes<double>) {
-        P first{}, second{};
-        for (Index i = 0; i < part.size; ++i) {
-          const P value = ploadu<P>(stage + i * stride + j);
-          const P weighted = weights ? value * pset1<P>(weights[part.first + i]) : value;
-          first += weighted;
-          second = pmadd(weighted, value, second);
-        }
-        pstoreu(sum + j, ploadu<P>(sum + j) + first);
-        pstoreu(sum + pitch + j, ploadu<P>(sum + pitch + j) + second);
+      for (Index p = 0; p < strip.pieces(piece); ++p) {
+        const Range some = strip.piece(p, piece);
+        loader.load(part, some, stage, stride, scratch[worker]);
+        add_stage(stage, part, some.size, &totals(some.first, task / strips));
       }
     }
   });
@@ -102,8 +115,9 @@ PassReport moments(Operand operand, const double* weights, double total, Product
 
   ArrayXd sums(d);
   PassReport report{};
+  const auto sum_columns = exact ? column_sums<float> : column_sums<double>;
   report.underflowed = diagonal
-                           ? column_sums(operand, weights, sums.data(), matrix)
+                           ? sum_columns(operand, weights, sums.data(), matrix)
                            : scatter(operand, weights, products, {matrix, sums.data(), spread});
 
   // Exact sums first move, exactly, to the whole number nearest the mean, so nothing cancels.

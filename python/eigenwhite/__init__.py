@@ -3,20 +3,21 @@
 import importlib
 from types import ModuleType
 
-from . import kernels
+from . import covariances, kernels
 from .errors import AmplificationWarning, NotFittedError, TooLargeError
 from .images.block_klt import BlockKLT
 from .images.contrast import normalize_contrast
 from .images.denoising import denoise
 from .images.loading import LoadedImages, load_images
 from .images.patch_whitener import PatchWhitener
-from .processes import covariances
 from .processes.expansion import KLExpansion
 from .runtime import __version__, build_info, get_num_threads, set_num_threads
 from .storage import load
+from .tables.diagnose import diagnose
 from .tables.moments import Moments
 from .tables.pca import PCA
 from .tables.recolor import recolor
+from .tables.report import Diagnosis
 from .tables.whitener import Whitener
 from .twod.kernel_pca import KernelTwoDPCA
 from .twod.recognizer import Recognizer
@@ -26,6 +27,7 @@ __all__ = [
     "PCA",
     "AmplificationWarning",
     "BlockKLT",
+    "Diagnosis",
     "KLExpansion",
     "KernelTwoDPCA",
     "LoadedImages",
@@ -40,6 +42,7 @@ __all__ = [
     "build_info",
     "covariances",
     "denoise",
+    "diagnose",
     "get_num_threads",
     "kernels",
     "load",
@@ -51,6 +54,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name == "reference":
+    if name in ("plot", "reference"):
         return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

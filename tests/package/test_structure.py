@@ -20,12 +20,13 @@ LAYERS = [
     "_types _extras _cached _eigenwhite_cpu errors",
     "_native progress memory storage",
     "inputs",
-    "chunked engine runtime",
-    "estimator spectral",
+    "chunked covariances engine runtime",
+    "estimator interop spectral",
     "tables",
     "images processes",
     "twod",
     "kernels",
+    "plot",
     "__init__",
 ]
 LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts.split()}

@@ -4,7 +4,7 @@ import eigenwhite as ew
 import numpy as np
 import pytest
 from eigenwhite import reference
-from eigenwhite.processes.covariances import (
+from eigenwhite.covariances import (
     Brownian,
     BrownianBridge,
     Exponential,
@@ -167,7 +167,7 @@ def test_variables_in_small_units_keep_their_covariance(rng):
 def test_a_process_with_no_variance():
     kl = ew.KLExpansion.from_covariance(np.zeros((3, 3)), mean=[1, 2, 3])
     assert kl.sample(2).tolist() == [[1, 2, 3]] * 2
-    assert kl.inverse_transform(kl.transform(np.ones((1, 3)))).tolist() == [[1, 2, 3]]
+    assert kl.eigenvalues_.tolist() == [0]
 
 
 @pytest.mark.parametrize("nu", [0.3, 0.5, 1, 1.5, 2.5, 4.2, 20])

@@ -49,8 +49,9 @@ def _iterate(search: Search, block: int, rng: np.random.Generator) -> tuple[Floa
     order = search.order
     basis, projected = np.empty((0, order)), np.empty((0, 0))  # V, and the lower half of V·A·Vᵀ
     fresh = lapack.orthonormal_rows(rng.standard_normal((block, order)))
-    size = spent = checked = 0
-    room = 8 * block
+    size = spent = coupled = 0
+    next_look = 2 * block
+    room, rounding = 8 * block, 0.0
     for step in range(1, _MOST_STEPS):
         if size + len(fresh) > len(basis):
             basis, projected = _grown(
@@ -59,30 +60,38 @@ def _iterate(search: Search, block: int, rng: np.random.Generator) -> tuple[Floa
         newest, size, spent = slice(size, size + len(fresh)), size + len(fresh), spent + len(fresh)
         basis[newest] = fresh
         rest = np.ascontiguousarray(search.apply(fresh))
-        projected[newest, :size] = _remove(basis[:size], rest)
+        # Only rounding links the product to the vectors before `coupled`.
+        projected[newest, :coupled] = 0
+        projected[newest, coupled:size] = _remove(basis[coupled:size], rest)
+        coupled, rounding = (
+            newest.start,
+            max(rounding, search.noise * np.abs(projected[newest, :size]).max()),
+        )
 
         last = size == order or step == search.steps
         full = size + block > room and not search.steps
-        # A look costs size³, so late ones are spaced out.
-        if last or full or (spent - checked) * order * 8 >= size**2 or spent >= 1.25 * checked:
-            checked, lower = spent, np.tril(projected[:size, :size])
+        if last or full or spent >= next_look:
+            lower = np.tril(projected[:size, :size])
             values, mixtures = lapack.eigh(lower + np.tril(lower, -1).T)
             count = search.wanted(values)
             ends = np.ascontiguousarray(mixtures[:count, newest])
             squares = (product(ends, weighted_outer(rest.T)) * ends).sum(axis=1)
             allowed = search.tolerance * np.abs(values[:count]) + search.noise * abs(values[0])
-            if last or (count < size and (squares <= allowed**2).all()):
+            unsettled = int(np.count_nonzero(squares > allowed**2))
+            # A look costs size³, and each unsettled pair needs at least one more vector.
+            next_look = spent + unsettled
+            if last or (count < size and not unsettled):
                 return values[:count], product(mixtures[:count], basis[:size])
             if not search.promising(values, spent):
                 return None
             room = max(room, 3 * count + 6 * block)
             if size + block > room and not search.steps:
-                fresh = _next_block(basis[:size], rest, block, abs(values[0]), rng)
+                fresh = _next_block(basis[:size], rest, block, rounding, rng)
                 kept = count + (size - count) // 3
                 basis[:kept] = product(mixtures[:kept], basis[:size])
-                projected[:kept, :kept], size = np.diag(values[:kept]), kept
+                projected[:kept, :kept], size, coupled = np.diag(values[:kept]), kept, 0
                 continue
-        fresh = _next_block(basis[:size], rest, block, np.abs(projected[newest, :size]).max(), rng)
+        fresh = _next_block(basis[:size], rest, block, rounding, rng)
     raise np.linalg.LinAlgError("The Krylov solver did not converge. Try solver='randomized'.")
 
 
@@ -106,18 +115,18 @@ def _remove(basis: Floats, rows: Floats) -> Floats:
 
 
 def _next_block(
-    basis: Floats, rest: Floats, block: int, scale: float, rng: np.random.Generator
+    basis: Floats, rest: Floats, block: int, rounding: float, rng: np.random.Generator
 ) -> Floats:
     """An orthonormal block beyond the basis, which spans `rest` as far as there is room."""
     count = min(block, basis.shape[1] - len(basis))
     values, rotation = lapack.eigh(weighted_outer(rest.T))
-    if count == len(rest) and values[-1] > max(1e-10 * values[0], (1e-10 * scale) ** 2):
+    if count == len(rest) and values[-1] > max(1e-10 * values[0], (100 * rounding) ** 2):
         rows = product(rotation / np.sqrt(values)[:, None], rest)
     else:
         # Where the space has closed on itself, noise at the level of rounding opens a new one.
         noise = (
             rng.standard_normal((count, rest.shape[1]))
-            * (1e-17 * scale or 1)
+            * (1e-3 * rounding or 1)
             / rest.shape[1] ** 0.5
         )
         rows = lapack.orthonormal_rows(product(rotation[:count], rest, onto=noise))

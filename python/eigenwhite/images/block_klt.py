@@ -19,7 +19,7 @@ from ..estimator import Estimator
 from ..inputs import parameters
 from ..inputs.images import ImageLayout, Images, Stack, channels_come_first, is_collection
 from ..inputs.outputs import checked_output
-from ..inputs.table import is_stream
+from ..inputs.table import batches_of, is_stream
 from ..inputs.values import RESULT, as_array, readable, require_finite
 from ..spectral import SpectrumAttributes
 from ..storage.records import Record
@@ -151,7 +151,7 @@ class BlockKLT(SpectrumAttributes, Estimator[BlockState], tag="BlockKLT"):
 
     def fit_transform(self, images: Data, y: Data = None) -> Any:
         """`fit(images).transform(images)`."""
-        images = list(images) if is_stream(images) else images
+        images = list(batches_of(images)) if is_stream(images) else images
         with self._unchanged_on_failure():
             return self.fit(images).transform(images)
 

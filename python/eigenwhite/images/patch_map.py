@@ -43,11 +43,15 @@ class PatchMap:
 
     @cached
     def shift_and_bias(self) -> tuple[Floats, Floats]:
-        """The mean as one level for each channel, which float32 can hold, and a bias."""
+        """The shifts as one level for each channel, and a bias that makes up the rest."""
         mean = self.affine.shift
         if mean is None:
             return np.zeros(self.channels), np.zeros(self.matrix.shape[1])
+        if how := self.affine.preparation:
+            shift = np.zeros(self.channels) if how.shift is None else how.shift[: self.channels]
+            return shift, product(-mean[None], self.matrix)[0]
         pixels = mean.reshape(-1, self.channels)
+        # Rounded to float32's digits, so that the kernels subtract exactly this.
         fraction, exponent = np.frexp(pixels.mean(axis=0))
         shift = np.ldexp(fraction.astype(FLOAT32).astype(FLOAT64), exponent)
         bias = product((shift - pixels).reshape(1, -1), self.matrix)[0]

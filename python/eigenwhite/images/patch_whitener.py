@@ -15,9 +15,10 @@ from ..engine.whitening import Whitening, parse_method
 from ..estimator import Estimator
 from ..inputs import parameters
 from ..inputs.images import Images, channels_come_first
-from ..inputs.table import is_stream
+from ..inputs.table import batches_of, is_stream
+from ..interop.exporting import checked_scale, torch_modules
 from ..spectral import WhiteningAttributes, frozen
-from .blend import WINDOWS
+from .blend import WINDOWS, tapers
 from .geometry import require_no_gaps
 from .patch_moments import standardization
 from .patch_state import PatchSettings, PatchState, Sampling
@@ -207,7 +208,7 @@ class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhiten
         self, images: Data, y: Data = None, *, mask: Data = None, exclude: Data = None
     ) -> Any:
         """`fit(images).transform(images)`."""
-        images = list(images) if is_stream(images) else images
+        images = list(batches_of(images)) if is_stream(images) else images
         with self._unchanged_on_failure():
             return self.fit(images, mask=mask, exclude=exclude).transform(images)
 
@@ -222,6 +223,47 @@ class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhiten
         raise ValueError(
             "Averaging overlapping patches has no inverse. For patches, use "
             "Z @ coloring_.T + mean_. For whole images that must come back, use Whitener."
+        )
+
+    def to_torch(
+        self,
+        *,
+        output: str = "images",
+        stride: int | tuple[int, int] | None = None,
+        input_scale: float | None = None,
+    ) -> Any:
+        """A frozen float32 `torch.nn.Module` that takes (N, C, H, W).
+
+        Args:
+            output: "images" matches `transform`. "patches" matches `transform_patches`, as
+                (N, k, rows, columns): the whitening convolution, for a network's first layer.
+            stride: None takes the model's for images, and 1 for patches.
+            input_scale: As for `Whitener.to_torch`.
+        """
+        state, blends = (
+            self._fitted,
+            parameters.choice("output", output, ("images", "patches")) == "images",
+        )
+        settings, patch_map, window = state.settings, state.map, None
+        assert state.layout is not None
+        scale, size = checked_scale(input_scale, state.layout.eight_bit), patch_map.size
+        steps = settings.stride if blends else (1, 1)
+        steps = steps if stride is None else parameters.pair("stride", stride)
+        if blends:
+            state.require_images()
+            require_no_gaps(steps, size)
+            window = np.outer(*tapers(settings.window, size))
+        (shift, bias), affine = patch_map.shift_and_bias, patch_map.affine
+        return torch_modules().Patches(
+            size,
+            steps,
+            patch_map.matrix,
+            bias,
+            shift,
+            affine.preparation,
+            affine.clip,
+            window,
+            scale,
         )
 
     @property

@@ -14,7 +14,7 @@ from ..storage.records import Record
 from . import parameters
 from .outputs import checked_output
 from .pixel_scale import refuse_unit_scale, spans_eight_bits
-from .table import is_sliceable, is_stream
+from .table import batches_of, is_sliceable, is_stream
 from .values import RESULT, ROUNDOFF, as_array, readable, readable_dtype, require_finite
 
 # Small images are stacked, and stored ones read, this much at a time.
@@ -89,7 +89,7 @@ class Images:
         self.listed = is_collection(data)
         self._entries: list[_Entry] = []
         self.count = 0
-        for item in data if self.listed else [data]:
+        for item in batches_of(data) if self.listed else [data]:
             self._entries.append(self._entry(item))
             self.count += self._entries[-1].images
 
@@ -100,7 +100,7 @@ class Images:
             yield cls(stream, channel_axis)
             return
         held, size, first = [], 0, 0
-        for item in stream:
+        for item in batches_of(stream):
             held.append(np.array(_pixels(item, "An image")))  # a stream may reuse its buffer
             if (size := size + held[-1].nbytes) >= _BATCH_BYTES:
                 yield (batch := cls(held, channel_axis, first))

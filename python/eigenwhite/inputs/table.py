@@ -30,6 +30,13 @@ def is_stream(data: Data) -> bool:
     )
 
 
+def batches_of(stream: Data) -> Iterable[Data]:
+    """A stream's samples, without the labels that a PyTorch `DataLoader` gives beside them."""
+    if not hasattr(stream, "collate_fn"):
+        return stream
+    return (batch[0] if isinstance(batch, (list, tuple)) else batch for batch in stream)
+
+
 def is_sliceable(data: Data) -> bool:
     """Whether `data` is an array that lives elsewhere, such as an HDF5 data set."""
     return (

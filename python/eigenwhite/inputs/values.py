@@ -51,6 +51,8 @@ def as_array(data: Data, name: str) -> Array:
         data = data.detach()
         if str(data.dtype) == "torch.bfloat16":  # which NumPy lacks
             data = data.float()
+    if isinstance(data, (list, tuple)) and data and hasattr(data[0], "detach"):
+        data = [as_array(item, name) for item in data]
     masked = sys.modules.get("numpy.ma")
     if masked and isinstance(data, (list, tuple)) and any(map(masked.is_masked, data)):
         data = masked.stack(data)

@@ -8,6 +8,7 @@ import numpy as np
 from .. import memory
 from .._cached import cached
 from .._types import Array, Data, Floats, Shape
+from ..covariances import Covariance
 from ..engine.affine import Affine, Linear
 from ..engine.apply import apply
 from ..engine.gains import GainRule
@@ -20,7 +21,6 @@ from ..inputs.values import as_array, symmetric_matrix
 from ..spectral import frozen
 from ..storage import Savable
 from . import operators
-from .covariances import Covariance
 from .domain import LEAST_WEIGHT, Domain, coordinates
 from .modes import Modes, of_covariance, of_kernel
 

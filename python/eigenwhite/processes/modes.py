@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import memory
 from .._types import Floats
+from ..covariances import Covariance
 from ..engine import accuracy, lapack
 from ..engine.gains import GainRule
 from ..engine.lanczos import Search, leading_pairs
@@ -16,7 +17,6 @@ from ..engine.operand import product, reciprocal
 from ..engine.solve import Task, solve_moments
 from ..engine.spectrum import Eigenvalues
 from . import operators
-from .covariances import Covariance
 from .domain import Domain
 
 # A negative eigenvalue beyond this share of the largest isn't rounding, even of float32 values.

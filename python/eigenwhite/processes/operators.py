@@ -7,8 +7,8 @@ import numpy as np
 
 from .. import _native, memory
 from .._types import Floats
+from ..covariances import Brownian, Covariance, Isotropic
 from ..inputs.values import as_array, readable, symmetric_matrix
-from .covariances import Brownian, Covariance, Isotropic
 from .domain import Domain
 
 Operator = Callable[[Floats], Floats]

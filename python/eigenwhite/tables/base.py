@@ -16,8 +16,9 @@ from ..engine.whitening import Whitening
 from ..estimator import Transformer
 from ..inputs import parameters
 from ..inputs.layout import Layout, require_same_order
-from ..inputs.table import Table, is_stream
+from ..inputs.table import Table, batches_of, is_stream
 from ..inputs.values import RESULT, finite_floats
+from ..interop.exporting import checked_scale, torch_modules
 from ..progress import each
 from ..spectral import SpectrumAttributes
 from .moments import Moments, Stream, weights_for
@@ -96,7 +97,7 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
         """Returns the samples as a table, unless they could be read only once."""
         settings = self._settings()
         if is_stream(X):
-            X = each(X, progress)
+            X = each(batches_of(X), progress)
         if isinstance(X, Moments) or is_stream(X) or _is_tall_dask(X, settings.axis):
             state = self._streamed(settings, None, X, sample_weight)
             if message := shortage(state.scatter if state else None, settings.task.ddof):
@@ -222,6 +223,22 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
         unbatched = layout.arrange(table, shape, type(self).__name__)
         shape = table.sample_shape if whitening.keeps_shape else layout.sample_shape
         return apply(whitening.backward, table, shape, out, unbatched)
+
+    def to_torch(self, *, input_scale: float | None = None, channels_first: bool = False) -> Any:
+        """`transform` as a frozen float32 `torch.nn.Module`.
+
+        Args:
+            input_scale: What tensors are multiplied by to reach the training scale: 255 for values
+                in [0, 1] and a model of 8-bit pixels, which must be told.
+            channels_first: Take and give (N, C, H, W), for a model fitted on channels-last images.
+        """
+        state = self._fitted
+        layout = state.layout
+        scale = checked_scale(input_scale, layout.eight_bit)
+        axis = None if layout.axis is None else layout.axis % layout.ndim - layout.ndim
+        return torch_modules().Table(
+            state.forward, layout.sample_shape, state.keeps_shape, axis, channels_first, scale
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -12,7 +12,7 @@ from ..engine.solve import Task, shortage
 from ..errors import not_fitted
 from ..inputs import parameters
 from ..inputs.layout import Layout
-from ..inputs.table import Table, is_stream
+from ..inputs.table import Table, batches_of, is_stream
 from ..inputs.values import repeat_counts
 from ..storage import Savable
 from ..storage.records import Record
@@ -58,7 +58,7 @@ class Stream(Record, tag="stream"):
                 if half_life is not None:
                     raise ValueError("half_life needs the samples in order, and Moments has none.")
                 return Stream.merged(stream, data._stream)
-            for batch in data:
+            for batch in batches_of(data):
                 stream = Stream.extended(
                     stream, batch, None, owner, axis=axis, half_life=half_life, task=task
                 )

@@ -15,8 +15,9 @@ from ..engine.operand import Operand, materialize
 from ..engine.solve import enough, shortage
 from ..errors import not_fitted
 from ..inputs import parameters
-from ..inputs.table import Table, is_stream
+from ..inputs.table import Table, batches_of, is_stream
 from ..inputs.values import repeat_counts
+from ..interop.exporting import checked_scale, torch_modules
 from ..progress import each
 from ..spectral import frozen
 from ..storage.records import Record
@@ -242,6 +243,16 @@ class TwoDPCA(StackTransformer[TwoDState], tag="TwoDPCA"):
             )
         return np.maximum(errors[0] if unbatched else errors, 0)
 
+    def to_torch(self, *, input_scale: float | None = None, channels_first: bool = False) -> Any:
+        """`transform` as a frozen float32 `torch.nn.Module`. The arguments are as for `PCA`."""
+        shape = self._layout.table.sample_shape
+        scale = checked_scale(input_scale, self._layout.table.eight_bit)
+        last = len(shape) == 3 and not self._layout.channels_first
+        bases = {"left": self.left_components_, "right": self.right_components_}
+        return torch_modules().TwoD(
+            shape, last, self._flattens, channels_first, scale, self.mean_, **bases
+        )
+
     def _each_side(self, value_of: Any) -> Any:
         values = tuple(value_of(basis) for _, basis in sorted(self._bases.sides.items()))
         return values if len(values) == 2 else values[0]
@@ -299,7 +310,7 @@ def _accumulated(
             raise ValueError(
                 "sample_weight needs an array. Pass it to partial_fit, batch by batch."
             )
-        for batch in each(X, shown):
+        for batch in each(batches_of(X), shown):
             _, moments = _accumulated(settings, moments, batch, None, False)
         return None, moments
     if chunked.is_dask(X):

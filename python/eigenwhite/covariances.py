@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._types import Data, Floats
-from ..inputs import parameters
-from ..storage.records import Record
+from ._types import Data, Floats
+from .inputs import parameters
+from .storage.records import Record
 
 __all__ = ["Brownian", "BrownianBridge", "Exponential", "Gaussian", "Jakes", "Matern"]
 

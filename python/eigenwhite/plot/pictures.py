@@ -1,0 +1,160 @@
+"""Plots whose parts are images."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._types import Array, Data, Shape
+from ..images.block_klt import BlockKLT
+from ..images.geometry import windows
+from ..images.patch_whitener import PatchWhitener
+from ..inputs.images import Images
+from ..processes.expansion import KLExpansion
+from ..twod.twod_pca import TwoDPCA
+from .canvas import panels, single
+
+
+def _pictures(data: Data, channel_axis: int | None, most: int) -> list[Array]:
+    """The first images, as (rows, columns, channels)."""
+    found: list[Array] = []
+    for stack in Images(data, channel_axis).stacks():
+        found += list(stack.pixels[: most - len(found)])
+        if len(found) == most:
+            break
+    return found
+
+
+def _as_rgb(pixels: Array, limits: Any = None) -> Array:
+    """In [0, 1], between `limits`. Beyond three channels, the first three are shown."""
+    if limits is None:
+        limits = (0, 255) if pixels.dtype == np.uint8 else np.percentile(pixels, [0.5, 99.5])
+    low, high = map(float, limits)
+    unit = (pixels - low) / (high - low) if high > low else np.full(pixels.shape, 0.5)
+    return np.clip(unit[..., :3] if pixels.shape[2] >= 3 else unit[..., [0, 0, 0]], 0, 1)
+
+
+def _show(ax: Any, rgb: Array, title: str | None = None) -> None:
+    ax.imshow(rgb)
+    ax.set(xticks=[], yticks=[], title=title or "")
+    ax.spines[:].set_visible(False)
+
+
+def _mosaic(tiles: list[Array]) -> Array:
+    height, width = tiles[0].shape[:2]
+    columns, gap = math.ceil(math.sqrt(len(tiles) * height / width)), 1 + width // 40
+    rows = -(-len(tiles) // columns)
+    sheet = np.ones((rows * (height + gap) - gap, columns * (width + gap) - gap, 3))
+    for i, tile in enumerate(tiles):
+        top, left = i // columns * (height + gap), i % columns * (width + gap)
+        sheet[top : top + height, left : left + width] = tile
+    return sheet
+
+
+def _signed(tile: Array) -> Array:
+    """With zero as mid-grey."""
+    return _as_rgb(tile, np.abs(tile).max() * np.array([-1, 1]))
+
+
+def components(model: Any, count: int = 64, *, shape: Shape | None = None, ax: Any = None) -> Any:
+    """A grid of a model's eigenfaces, filters or modes, each on its own scale.
+
+    `shape` is an image's, for a model that was fitted on flat rows.
+    """
+    if isinstance(model, (PatchWhitener, BlockKLT)):
+        tiles = model.filters_[:count]
+    elif isinstance(model, TwoDPCA):
+        left, right = model.left_components_, model.right_components_
+        if left is None or right is None:
+            raise ValueError("Only side='both' has basis images. Use plot.reconstructions.")
+        side = math.isqrt(count)
+        tiles = np.einsum("ai,bj->abij", left[:side], right[:side])
+        tiles = tiles.reshape(-1, *tiles.shape[2:], 1)
+    else:
+        modes = isinstance(model, KLExpansion)
+        rows = (model.modes_ if modes else model.components_)[:count]
+        shape = shape or (model.domain.shape if modes else model._fitted.layout.sample_shape)
+        if len(shape) not in (2, 3):
+            raise ValueError("The model's samples aren't images. Give shape=(rows, columns).")
+        tiles = rows.reshape(len(rows), *shape[:2], -1)
+        if tiles.shape[3] > 4 >= tiles.shape[1]:
+            tiles = np.moveaxis(tiles, 1, 3)
+    _show(ax := single(ax, (6, 6)), _mosaic(list(map(_signed, tiles))))
+    return ax
+
+
+def images(
+    before: Data, after: Data, count: int = 6, *, channel_axis: int | None = None, axes: Any = None
+) -> Any:
+    """One image beside its result, or the first `count` above theirs. Floats are stretched."""
+    rows = [_pictures(data, channel_axis, count) for data in (before, after)]
+    count, (height, width) = len(rows[0]), rows[0][0].shape[:2]
+    inches = min(4.5, 11 / count)
+    grid = (1, 2) if count == 1 else (2, count)
+    axes = panels(axes, *grid, (inches, inches * min(2, height / width) + 0.3))
+    for i, (ax, pixels) in enumerate(zip(axes, rows[0] + rows[1], strict=True)):
+        _show(ax, _as_rgb(pixels), {0: "before", count: "after"}.get(i))
+    return axes.reshape(grid).squeeze()
+
+
+def patches(model: PatchWhitener, image: Data, count: int = 64, *, axes: Any = None) -> Any:
+    """Patches from across one image, beside the same ones whitened."""
+    state = model._fitted
+    state.require_images()
+    size, channel_axis = state.settings.sampling.size, state.settings.sampling.channel_axis
+    pixels = _pictures(image, channel_axis, 1)[0]
+    raw = windows(pixels[None], size, size)[0]
+    picks = np.random.default_rng(0).permutation(raw.shape[0] * raw.shape[1])[:count]
+    raw = raw[np.unravel_index(picks, raw.shape[:2])]
+    whitened = np.empty(raw.shape)
+    state.map.affine.apply(raw, 1, whitened)
+    axes = panels(axes, 1, 2, (4, 4.2))
+    limits = [
+        None if raw.dtype == np.uint8 else (raw.min(), raw.max()),
+        3 * whitened.std() * np.array([-1, 1]),
+    ]
+    for ax, title, tiles, span in zip(
+        axes, ("before", "after"), (raw, whitened), limits, strict=True
+    ):
+        _show(ax, _mosaic([_as_rgb(tile, span) for tile in tiles]), title)
+    return axes
+
+
+def _truncated(model: Any, image: Array, count: int) -> Array:
+    if isinstance(model, BlockKLT):
+        coefficients = model.transform(image)
+        coefficients[..., count:] = 0
+        return model.inverse_transform(coefficients, image.shape)
+    coefficients = model._snapshot().transform(image[np.newaxis])
+    if isinstance(model, TwoDPCA):
+        planes = model._layout.as_planes(coefficients, model._layout.shape_of(*model._result_size))
+        if model.left_components_ is not None:
+            planes[:, :, count:] = 0
+        if model.right_components_ is not None:
+            planes[..., count:] = 0
+    elif model._whitening.keeps_shape:
+        raise ValueError("ZCA's outputs aren't ordered components. Use PCA, or method='pca'.")
+    else:
+        coefficients[:, count:] = 0
+    return model.inverse_transform(coefficients).reshape(image.shape)
+
+
+def reconstructions(
+    model: Any, image: Data, counts: Sequence[int] | None = None, *, axes: Any = None
+) -> Any:
+    """One image from the first k components of a `PCA`, `TwoDPCA` or `BlockKLT`, for each k."""
+    image, most = np.asarray(image), int(np.max(model.n_components_))
+    if counts is None:
+        counts = np.unique(np.geomspace(1, most, 5).round().astype(int)).tolist()
+    if not 0 <= min(counts) <= max(counts) <= most:
+        raise ValueError(f"counts must be from 0 to the model's {most} components.")
+    channel_axis = 0 if image.ndim == 3 and image.shape[2] > 4 >= image.shape[0] else None
+    shown = [*(_truncated(model, image, count) for count in counts), image]
+    pictures = [_pictures(pixels, channel_axis, 1)[0] for pixels in shown]
+    height, width = pictures[0].shape[:2]
+    axes = panels(axes, 1, len(shown), (2, 2 * min(2, height / width) + 0.3))
+    titles = [*(f"k = {count}" for count in counts), "original"]
+    for ax, pixels, title in zip(axes, pictures, titles, strict=True):
+        _show(ax, _as_rgb(pixels, (image.min(), image.max())), title)
+    return axes

@@ -1,0 +1,82 @@
+"""Plots of spectra and distributions."""
+
+from typing import Any
+
+import numpy as np
+
+from .. import kernels
+from .._types import Array, Data
+from ..inputs.table import Table
+from ..inputs.values import as_array
+from .canvas import panels, single
+
+_MOST_POINTS = 5000
+_MOST_VALUES = 1_000_000
+
+
+def spectrum(model: Any, *, ax: Any = None) -> Any:
+    """The scree plot of a fitted model, with its cumulative share of the variance and its eps."""
+    values = model.eigenvalues_ if hasattr(model, "eigenvalues_") else model.explained_variance_
+    ratios, ax = model.explained_variance_ratio_, single(ax)
+    curves = [("", values, ratios)]
+    if isinstance(values, tuple):
+        curves = list(zip((", left", ", right"), values, ratios, strict=True))
+    shares = ax.twinx()
+    for i, (side, variances, ratio) in enumerate(curves):
+        numbers, marker = np.arange(1, len(variances) + 1), "." if len(variances) < 60 else None
+        ax.plot(numbers, variances, color=f"C{i}", marker=marker, label=f"eigenvalue{side}")
+        shares.plot(numbers, np.cumsum(ratio), "--", color=f"C{i}", label=f"cumulative{side}")
+    if eps := getattr(model, "eps_", 0):
+        ax.axhline(eps, color="C3", linestyle=":", label=f"eps = {eps:.3g}")
+    if np.any(curves[0][1]):
+        ax.set_yscale("log", nonpositive="mask")
+    ax.set(xlabel="component", ylabel="variance")
+    ax.xaxis.get_major_locator().set_params(integer=True)
+    shares.set(ylabel="cumulative share", ylim=(0, 1.02))
+    shares.legend(handles=[*ax.lines, *shares.lines], loc="center right")
+    return ax
+
+
+def _rows(data: Data, features: Any, most: int | None = None) -> Array:
+    """The chosen features of the samples, or of an even spread of at most so many."""
+    samples = Table(data).arrange(None).whole()
+    if most is not None:
+        samples = samples[:: -(-len(samples) // most) or 1]
+    return samples.reshape(len(samples), -1)[:, features]
+
+
+def scatter(
+    before: Data, after: Data, features: tuple[int, int] = (0, 1), *, axes: Any = None
+) -> Any:
+    """Two features against each other, before and after, with each sample in its own colour."""
+    axes = panels(axes, 1, 2, (4, 4))
+    points = [_rows(data, list(features), _MOST_POINTS) for data in (before, after)]
+    for ax, title, (x, y) in zip(axes, ("before", "after"), map(np.transpose, points), strict=True):
+        ax.scatter(x, y, 6, points[0][:, 0], alpha=0.6, linewidths=0)
+        ax.set(title=title, xlabel=f"feature {features[0]}", ylabel=f"feature {features[1]}")
+        ax.set_aspect("equal", adjustable="datalim")
+    return axes
+
+
+def covariance(before: Data, after: Data, *, most: int = 300, axes: Any = None) -> Any:
+    """The covariance of the first `most` features, before and after."""
+    axes = panels(axes, 1, 2, (4.5, 3.8))
+    for ax, title, data in zip(axes, ("before", "after"), (before, after), strict=True):
+        matrix = kernels.covariance(_rows(data, slice(most)))
+        limit = np.abs(matrix).max() or 1
+        ax.figure.colorbar(ax.imshow(matrix, cmap="RdBu_r", vmin=-limit, vmax=limit), ax=ax)
+        ax.set_title(title)
+    return axes
+
+
+def histogram(whitened: Data, *, bins: int = 100, ax: Any = None) -> Any:
+    """Whitened values against the standard normal, on a log scale that shows the tails."""
+    values, ax = as_array(whitened, "whitened"), single(ax)
+    if values.size > _MOST_VALUES:
+        values = values.flat[np.random.default_rng(0).integers(0, values.size, _MOST_VALUES)]
+    ax.hist(values.ravel(), bins, density=True, log=True, label="whitened")
+    grid = np.linspace(-4.5, 4.5, 200)
+    ax.plot(grid, np.exp(-(grid**2) / 2) / np.sqrt(2 * np.pi), "k--", label="standard normal")
+    ax.set(xlabel="value", ylabel="density")
+    ax.legend()
+    return ax

@@ -1,0 +1,87 @@
+"""What `diagnose` found, and how it reads in a terminal and a notebook."""
+
+import html
+import textwrap
+from dataclasses import dataclass
+
+from .._types import Floats
+
+WORTHWHILE_CONDITION = 10
+_LISTED = 8
+
+
+@dataclass(repr=False, eq=False)
+class Diagnosis:
+    n_samples: int
+    n_features: int
+    rank: int
+    condition_number: float  # λmax/λmin over the directions that aren't null
+    eigenvalues: Floats
+    constant_features: list[int]
+    dependent_features: list[int]  # each is a combination of earlier ones
+    components_for: dict[float, int]  # by share of the variance
+    suggested_eps: float  # where the spectrum's noise plateau starts
+    amplification: float  # unseen data's energy over the training data's, under exact whitening
+    outliers: list[int]  # samples that dominate the covariance, the worst first
+    outlier_share: float  # of the total variance
+    feature_names: tuple[str, ...] | None
+
+    @property
+    def worthwhile(self) -> bool:
+        """Whether whitening would do more than rescale."""
+        return self.condition_number >= WORTHWHILE_CONDITION
+
+    def _listed(self, indices: list[int], names: tuple[str, ...] | None) -> str:
+        shown = [repr(names[i]) if names else str(i) for i in indices[:_LISTED]]
+        more = f" and {len(indices) - _LISTED} more" if len(indices) > _LISTED else ""
+        return ", ".join(shown) + more or "none"
+
+    def _rows(self) -> dict[str, str]:
+        wide = self.n_samples <= self.n_features
+        return {
+            "Data": f"{self.n_samples:,} samples of {self.n_features:,} features",
+            "Rank": f"{self.rank:,}",
+            "Condition number": f"{self.condition_number:.3g}",
+            "Constant features": self._listed(self.constant_features, self.feature_names),
+            "Dependent features": "too few samples to tell"
+            if wide
+            else self._listed(self.dependent_features, self.feature_names),
+            "Components": ", ".join(
+                f"{k} for {share:.0%}" for share, k in self.components_for.items()
+            ),
+            "Suggested eps": f"{self.suggested_eps:.3g}",
+            "Unseen data": f"{self.amplification:.3g}× the training data's energy, with eps=0",
+            "Outlying samples": self._listed(self.outliers, None)
+            + f" ({self.outlier_share:.0%} of the variance)" * bool(self.outliers),
+            "Worthwhile": "yes" if self.worthwhile else "no",
+        }
+
+    def _advice(self) -> list[str]:
+        advice = {
+            "The spectrum is nearly flat, so whitening would only rescale.": not self.worthwhile,
+            'There are few samples for so many directions: set eps="auto", or keep fewer '
+            "n_components.": self.amplification > 2 or self.rank > self.n_samples / 2,
+            "Check the outlying samples, and fit without them if they are faults.": self.outliers,
+            "Constant and dependent features are handled: their directions come out as 0.": (
+                self.constant_features or self.dependent_features
+            ),
+        }
+        return [text for text, applies in advice.items() if applies]
+
+    def __repr__(self) -> str:
+        lines = [f"{label:<20}{value}" for label, value in self._rows().items()]
+        advice = [textwrap.fill(f"- {text}", 80, subsequent_indent="  ") for text in self._advice()]
+        return "\n".join([*lines, *[""] * bool(advice), *advice])
+
+    def _repr_html_(self) -> str:
+        cell = '<{0} style="text-align:left">{1}</{0}>'.format
+        rows = (
+            f"<tr>{cell('th', label)}{cell('td', html.escape(value))}</tr>"
+            for label, value in self._rows().items()
+        )
+        advice = (f"<li>{html.escape(text)}</li>" for text in self._advice())
+        # The classes keep notebooks from reading dollar signs in names as mathematics.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><table>{"".join(rows)}</table>'
+            f"<ul>{''.join(advice)}</ul></div>"
+        )

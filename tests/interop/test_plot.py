@@ -1,0 +1,51 @@
+import eigenwhite as ew
+import matplotlib
+import numpy as np
+import pytest
+from matplotlib import pyplot
+from support import assert_close, correlated, photo
+
+matplotlib.use("Agg")
+
+
+@pytest.fixture(autouse=True)
+def drawn():
+    yield
+    for number in pyplot.get_fignums():
+        pyplot.figure(number).canvas.draw()
+    pyplot.close("all")
+
+
+def test_spectrum(rng):
+    model = ew.Whitener(eps=0.02).fit(correlated(rng, 100, 6)[:, [0, 1, 2, 3, 3]])
+    _, given = pyplot.subplots()
+    assert ew.plot.spectrum(model, ax=given) is given
+    assert_close(given.lines[0].get_ydata(), model.explained_variance_)
+    assert given.lines[1].get_ydata()[0] == 0.02
+    assert given.figure.axes[1].lines[0].get_ydata()[-1] == pytest.approx(1)
+    both = ew.TwoDPCA(3, side="both").fit(rng.random((9, 5, 6)))
+    assert len(ew.plot.spectrum(both).lines) == 2
+
+
+def test_before_and_after(rng):
+    X = correlated(rng, 500, 4)
+    Z = ew.Whitener().fit_transform(X)
+    assert_close(ew.plot.scatter(X, Z, (1, 3))[1].collections[0].get_offsets(), Z[:, [1, 3]])
+    assert_close(ew.plot.covariance(X, Z)[1].images[0].get_array(), np.eye(4))
+    bars = ew.plot.histogram(Z).patches
+    assert sum(bar.get_width() * bar.get_height() for bar in bars) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_pictures(rng, channels):
+    images = photo(rng, (30, 12, 12, channels))
+    patches = ew.PatchWhitener(4).fit(images)
+    assert ew.plot.components(patches, 9).images[0].get_array().shape == (14, 14, 3)
+    assert ew.plot.components(ew.PCA(4).fit(images)).images[0].get_array().shape == (25, 25, 3)
+    assert ew.plot.images(images, patches.transform(images), 4).shape == (2, 4)
+    assert len(ew.plot.patches(patches, images[0])) == 2
+    for model in (ew.PCA(), ew.TwoDPCA(None, side="both"), ew.BlockKLT(2, None)):
+        axes = ew.plot.reconstructions(model.fit(images), images[0])
+        first, *_, last, original = (ax.images[0].get_array() for ax in axes)
+        assert_close(last, original, 1e-4)
+        assert np.abs(first - original).max() > 0.01
