@@ -2,6 +2,8 @@ cmake_minimum_required(VERSION 3.20)
 project(eigenwhite LANGUAGES CXX)
 
 option(EIGENWHITE_WERROR "Treat compiler warnings as errors" OFF)
+set(EIGENWHITE_SANITIZE "" CACHE STRING "What to pass to -fsanitize")
+set(EIGENWHITE_ISAS "baseline;avx2;avx512" CACHE STRING "The kernel builds. A wheel needs all.")
 
 if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
   message(FATAL_ERROR "eigenwhite's kernels use vector extensions: build with GCC or Clang.")
@@ -24,12 +26,20 @@ function(add_extension name)
   target_include_directories(${name} PRIVATE cpp)
   target_compile_options(${name} PRIVATE -Wall -Wextra -Wshadow
                                          $<$<BOOL:${EIGENWHITE_WERROR}>:-Werror>)
+  if(EIGENWHITE_SANITIZE)
+    target_compile_options(${name} PRIVATE -fsanitize=${EIGENWHITE_SANITIZE}
+                                           -fno-sanitize-recover=all -O1 -g1)
+    target_link_options(${name} PRIVATE -fsanitize=${EIGENWHITE_SANITIZE})
+  endif()
   install(TARGETS ${name} DESTINATION eigenwhite)
 endfunction()
 
 # One self-contained module per instruction set: in a single binary the linker would merge
 # Eigen's templates across sets.
 function(add_kernels isa)
+  if(NOT isa IN_LIST EIGENWHITE_ISAS)
+    return()
+  endif()
   set(name _eigenwhite_${isa})
   add_extension(${name}
     cpp/bindings/images.cpp

@@ -1,7 +1,6 @@
 """The `race` fixture, and the table that it fills."""
 
 import math
-import os
 import platform
 
 import eigenwhite as ew
@@ -18,11 +17,6 @@ REMARKS: list[str] = []
 def pytest_configure(config):
     # Our table takes the place of the plugin's own, which has no errors or ratios.
     config.option.benchmark_quiet = True
-    # faiss and OpenCV bring an old OpenBLAS, which takes a slow kernel on a CPU that it doesn't
-    # know. They load later, so they can be given the kernel that NumPy's copy chose.
-    for pool in threadpoolctl.threadpool_info():
-        if pool.get("architecture") in ("Haswell", "SkylakeX"):
-            os.environ["OPENBLAS_CORETYPE"] = pool["architecture"]
 
 
 @pytest.fixture

@@ -15,9 +15,10 @@ def load():
         with np.load(sys.argv[1]) as file:
             images, labels, test = file["images"], file["labels"], file["is_test"].astype(bool)
     else:
+        from scipy.ndimage import zoom
         from sklearn.datasets import load_digits
 
         digits = load_digits()
-        images = (digits.images * 15).astype(np.uint8).repeat(2, 1).repeat(2, 2)[..., None]
+        images = zoom(digits.images * 15, (1, 2, 2), order=1).astype(np.uint8)[..., None]
         labels, test = digits.target, np.arange(len(images)) % 4 == 0
     return images[~test], labels[~test], images[test], labels[test]

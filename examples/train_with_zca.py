@@ -24,15 +24,17 @@ def augmented(batch):
     return padded[:, :, top : top + batch.shape[2], left : left + batch.shape[3]]
 
 
+# Fit on what the network will see: augmented, scaled training images.
+data = TensorDataset(as_tensor(train), torch.as_tensor(train_labels).long())
+zca = ew.Whitener(shrinkage=0.1).fit(augmented(images) for images, _ in DataLoader(data, 256))
+
 # As the first layer, it is saved with the network, and test images can't miss it.
-zca = ew.Whitener(shrinkage=0.1).fit(train).to_torch(input_scale=255, channels_first=True)
-layers = [zca]
+layers = [zca.to_torch()]
 for inputs, outputs in [(train.shape[3], 32), (32, 64), (64, 64)]:
     layers += [nn.Conv2d(inputs, outputs, 3, 2, 1), nn.BatchNorm2d(outputs), nn.ReLU()]
 network = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(256, 10))
 
 optimiser = torch.optim.Adam(network.parameters(), 3e-3)
-data = TensorDataset(as_tensor(train), torch.as_tensor(train_labels).long())
 for epoch in range(5):
     network.train()
     for images, labels in DataLoader(data, 64, shuffle=True):

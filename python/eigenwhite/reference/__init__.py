@@ -15,7 +15,7 @@ from .images import (
     project_patches,
 )
 from .processes import kl_expansion, recolor
-from .tables import covariance, eigh, pca, whiten, whitening_matrix
+from .tables import covariance, eigh, fit_pca, pca, whiten, whitening_matrix
 from .twod import distances, g_matrix, kernel_twod_pca, twod_pca
 
 __all__ = [
@@ -25,6 +25,7 @@ __all__ = [
     "distances",
     "eigh",
     "fit_patches",
+    "fit_pca",
     "g_matrix",
     "kernel_twod_pca",
     "kl_expansion",

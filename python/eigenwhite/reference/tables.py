@@ -38,11 +38,18 @@ def eigh(C: ArrayLike, solver: str = "auto") -> tuple[Array, Array]:
     return values[::-1], _oriented(vectors[:, ::-1])
 
 
-def pca(X: ArrayLike, n_components: int | None = None) -> tuple[Array, Array, Array]:
-    """The projected samples, the eigenvalues and the components, by the Gram matrix if N < D."""
-    rows = _rows(X)
-    centred = rows - rows.mean(axis=0)
-    count, features = rows.shape
+def _centred(rows: Array, weights: ArrayLike | None = None) -> tuple[Array, Array]:
+    """The mean, and rows whose scatter is the covariance times (their number − 1)."""
+    if weights is None:
+        return (mean := rows.mean(axis=0)), rows - mean
+    counts = np.asarray(weights, rows.dtype)
+    mean = counts @ rows / counts.sum()
+    return mean, (rows - mean) * np.sqrt(counts * (len(rows) - 1) / (counts.sum() - 1))[:, None]
+
+
+def _axes(centred: Array, n_components: int | None) -> tuple[Array, Array]:
+    """The eigenvalues and the components, by the Gram matrix if N < D."""
+    count, features = centred.shape
     if count >= features:
         values, vectors = eigh(centred.T @ centred / (count - 1))
         vectors = vectors[:, :n_components]
@@ -50,7 +57,22 @@ def pca(X: ArrayLike, n_components: int | None = None) -> tuple[Array, Array, Ar
         values, mixtures = eigh(centred @ centred.T / (count - 1))
         vectors = centred.T @ mixtures[:, : n_components or count - 1]
         vectors = _oriented(vectors / np.linalg.norm(vectors, axis=0))
-    return centred @ vectors, values[: vectors.shape[1]], vectors.T
+    return values[: vectors.shape[1]], vectors.T
+
+
+def fit_pca(
+    X: ArrayLike, n_components: int | None = None, sample_weight: ArrayLike | None = None
+) -> tuple[Array, Array, Array]:
+    """The mean, the eigenvalues and the components."""
+    mean, centred = _centred(_rows(X), sample_weight)
+    return mean, *_axes(centred, n_components)
+
+
+def pca(X: ArrayLike, n_components: int | None = None) -> tuple[Array, Array, Array]:
+    """The projected samples, the eigenvalues and the components."""
+    _, centred = _centred(_rows(X))
+    values, components = _axes(centred, n_components)
+    return centred @ components.T, values, components
 
 
 def whitening_matrix(

@@ -1,0 +1,54 @@
+"""One small model of each kind. `python saved_models.py` writes those that `saved/` lacks.
+
+A file there is never rewritten: every later release must open it, whole.
+"""
+
+from pathlib import Path
+
+import eigenwhite as ew
+import numpy as np
+from eigenwhite.storage.files import FORMAT_VERSION
+
+FOLDER = Path(__file__).parent / "saved"
+# A formula, since a random generator's stream may change between releases.
+IMAGES = (np.arange(40 * 6 * 5).reshape(40, 6, 5) ** 2 * 7919 % 251).astype(float)
+ROWS, LINE = IMAGES[:, 0], np.linspace(0, 1, 5)
+
+BUILDERS = {
+    "moments": lambda: ew.Moments().update(ROWS),
+    "pca": lambda: ew.PCA(3, whiten=True, standardize=True).fit(ROWS),
+    "whitener": lambda: ew.Whitener(eps="auto", clip=2, normalize=True).fit(ROWS),
+    "wide_whitener": lambda: ew.Whitener(shrinkage=0.1).fit(IMAGES[:4]),
+    "projected_whitener": lambda: ew.Whitener(random_projection=3).fit(ROWS),
+    "stream": lambda: ew.Whitener("cholesky", half_life=30).partial_fit(ROWS),
+    "patch_whitener": lambda: ew.PatchWhitener(2, standardize_channels=True).fit(IMAGES),
+    "contrast_whitener": lambda: ew.PatchWhitener(2, normalize_contrast=True).fit(IMAGES),
+    "block_klt": lambda: ew.BlockKLT(2, 3).fit(IMAGES),
+    "twod_pca": lambda: ew.TwoDPCA((3, 2), side="both").fit(IMAGES),
+    "kernel_twod_pca": lambda: ew.KernelTwoDPCA(2, n_landmarks=9).fit(IMAGES),
+    "recognizer": lambda: ew.Recognizer(ew.TwoDPCA(2)).fit(IMAGES, [1, "b", (2, 3), 4.5] * 10),
+    "kl_expansion": lambda: ew.KLExpansion.from_kernel(ew.covariances.Matern(1, 1.5), LINE, 3),
+}
+
+
+def behaviour(model):
+    """Numbers that depend on all that the model holds."""
+    if isinstance(model, ew.Moments):
+        parts = [model.count, model.mean, model.covariance()]
+    elif isinstance(model, ew.Recognizer):
+        parts = [*model.kneighbors(IMAGES[:3] + 1, 2), [len(str(x)) for x in model.labels_]]
+    elif isinstance(model, ew.KLExpansion):
+        parts = [model.transform(ROWS[:3]), model.eigenfunctions([0.3]), model.truncation_error_]
+    else:
+        data = ROWS if getattr(model, "n_features_in_", 0) == 5 else IMAGES
+        parts = [model.transform(data[:2] + 1), np.hstack([*np.atleast_1d(model.n_components_)])]
+        if not isinstance(model, ew.KernelTwoDPCA) and getattr(model, "solver_", "") != "gram":
+            parts.append(model.partial_fit(data[5:9]).transform(data[:2]))
+    return np.concatenate([np.ravel(part) for part in parts])
+
+
+if __name__ == "__main__":
+    for name, build in BUILDERS.items():
+        if not (path := FOLDER / f"{name}.v{FORMAT_VERSION}.npz").exists():
+            build().save(path)
+            np.savetxt(path.with_suffix(".txt"), behaviour(ew.load(path)), "%.13g")
