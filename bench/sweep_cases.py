@@ -182,7 +182,7 @@ def patches(rng):
     images = (crop ^ rng.integers(0, 16, (count, *crop.shape[1:]), np.uint8)).astype(dtype)
     description = f"{images.shape} {images.dtype}, patch {size}, stride {stride}"
     model = ew.PatchWhitener(size, stride=stride).fit(images)
-    matrix, bias = (part.astype(np.result_type(dtype, "f4")) for part in folded(model))
+    matrix, bias = (part.astype(np.result_type(images, "f4")) for part in folded(model))
     yield (
         "PatchWhitener.fit",
         description,

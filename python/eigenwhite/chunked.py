@@ -14,6 +14,8 @@ import numpy as np
 
 from . import _native
 from ._types import Array, Data, Floats, Shape
+from .inputs.outputs import checked_output
+from .inputs.table import UNKNOWN_LENGTH
 from .inputs.values import repeat_counts
 
 Summary = TypeVar("Summary")
@@ -46,7 +48,7 @@ def whole_samples(array: Any, sample_axes: Sequence[int]) -> Any:
 def spans(array: Any) -> list[slice]:
     """Where the chunks lie along the first axis."""
     if math.isnan(array.shape[0]):
-        raise ValueError("The Dask array's length is unknown. Call compute_chunk_sizes() first.")
+        raise ValueError(UNKNOWN_LENGTH)
     ends = itertools.accumulate(array.chunks[0], initial=0)
     return [slice(*pair) for pair in itertools.pairwise(ends)]
 
@@ -128,8 +130,7 @@ def deliver(result: Any, out: Any) -> Any:
     """The lazy result, or `out` once the result has been computed into it."""
     if out is None:
         return result
-    if out.shape != result.shape:
-        raise ValueError(f"out has shape {out.shape}, but the result has shape {result.shape}.")
+    checked_output(out, result.shape, result.dtype)
     # Workers in other processes would write to their own copies of `out`.
     for span in spans(result):
         out[span] = result[span].compute()

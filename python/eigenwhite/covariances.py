@@ -83,6 +83,11 @@ class Matern(Isotropic, tag="Matern"):
     nu: float
     variance: float = 1.0
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if 1000 < self.nu < math.inf:
+            raise ValueError(f"nu={self.nu} is above 1000. Use Gaussian, which is its limit.")
+
     @property
     def smooth(self) -> bool:  # type: ignore[override]
         return self.nu > 4

@@ -60,3 +60,19 @@ def test_each_image_of_a_stack_is_alone(rng):
     for function in (ew.denoise, ew.normalize_contrast):
         with pytest.raises(ValueError, match="row 4, column 5 of image 1"):
             function(stack)
+
+
+@pytest.mark.parametrize("side", [20, 32])
+def test_the_noise_level_of_small_images(rng, side):
+    clean = (
+        data.astronaut()[:480, :480]
+        .reshape(480 // side, side, -1, side, 3)[3, :, :12]
+        .swapaxes(0, 1)
+    )
+    noisy = clean + 25 * rng.standard_normal(clean.shape)
+    assert psnr(ew.denoise(noisy), clean) > psnr(ew.denoise(noisy, 25), clean) - 0.7
+
+
+def test_grey_stored_as_rgb(rng):
+    noisy = data.camera()[:200, 150:350] + 20 * rng.standard_normal((200, 200))
+    assert_close(ew.denoise(np.dstack([noisy] * 3))[..., 1], ew.denoise(noisy), 0.03)

@@ -131,3 +131,32 @@ def test_nothing_to_load(tmp_path):
         ew.load_images(tmp_path)
     with pytest.raises(FileNotFoundError):
         ew.load_images(tmp_path / "missing")
+
+
+def test_other_deep_files(rng, tmp_path):
+    pixels = rng.integers(0, 4096, (6, 8, 3), np.uint16)
+    tifffile.imwrite(tmp_path / "white.tif", 65535 - pixels[..., 0], photometric="miniswhite")
+    assert (ew.load_images(tmp_path / "white.tif").images == pixels[..., 0]).all()
+    (tmp_path / "12.ppm").write_bytes(b"P6 8 6 4095\n" + pixels.astype(">u2").tobytes())
+    assert (ew.load_images(tmp_path / "12.ppm").images == np.rint(pixels / 4095 * 65535)).all()
+    slices = pixels[..., :2].T.astype("i2") - np.int16([0, 1000])[:, None, None]
+    for i, plane in enumerate(slices):
+        tifffile.imwrite(tmp_path / f"ct{i}.tif", plane)
+    assert (ew.load_images(sorted(tmp_path.glob("ct*"))).images == slices).all()
+    planar = {"photometric": "rgb", "planarconfig": "separate"}
+    tifffile.imwrite(tmp_path / "planar.tif", pixels.transpose(2, 0, 1), **planar)
+    with pytest.raises(ValueError, match="separate planes"):
+        ew.load_images(tmp_path / "planar.tif")
+
+
+def test_masks_as_palettes_and_as_alpha_in_a_mirrored_tree(rng, tmp_path):
+    shapes = rng.random((2, 6, 8)) < 0.5
+    indexed = Image.fromarray(shapes[0].astype("u1"))
+    indexed.putpalette([68, 1, 84, 253, 231, 36])
+    masks = {"test": indexed, "train": np.dstack([flat(255)] * 3 + [shapes[1] * np.uint8(255)])}
+    for part, mask in masks.items():
+        save(tmp_path / f"images/{part}/cat/1.png", flat(9))
+        save(tmp_path / f"masks/{part}/cat/1.png", mask)
+    assert (ew.load_images(tmp_path / "images", masks=tmp_path / "masks").masks == shapes).all()
+    with pytest.raises(ValueError, match="share a folder"):
+        ew.load_images(tmp_path, masks=tmp_path)

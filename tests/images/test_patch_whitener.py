@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from eigenwhite import reference
 from eigenwhite.images.selection import draw
+from PIL import Image
 from support import assert_close, peak_bytes, photo, whiteness
 
 SIZE = (3, 4)
@@ -238,3 +239,25 @@ def test_a_bad_pixel_that_no_drawn_patch_touches(rng):
     images[1, 0, 0] = np.inf
     with pytest.raises(ValueError, match="of image 1"):
         ew.PatchWhitener(4, n_patches=50).fit(images)
+
+
+def test_streams_of_grey_batches_in_a_reused_buffer(rng):
+    stack = photo(rng, (12, 20, 25, 1))[..., 0]
+
+    def batches():
+        buffer = np.empty_like(stack[:4])
+        for batch in np.split(stack, 3):
+            buffer[...] = batch
+            yield buffer
+
+    model = ew.PatchWhitener(3, normalize_contrast=True)
+    expected = model.fit_transform(stack)
+    assert_close(np.concatenate(model.fit_transform(batches())), expected)
+    assert_close(model.transform(stack[:3]), expected[:3])
+
+
+def test_nested_lists_and_palettes(rng):
+    picture = Image.fromarray(photo(rng, (20, 25, 3))).quantize(16)
+    pixels, model = np.asarray(picture.convert("RGB")), ew.PatchWhitener(3)
+    assert_close(model.fit_transform(picture), model.fit_transform(pixels.tolist()))
+    assert_close(ew.PCA(1).fit([picture, picture]).mean_, pixels.ravel())

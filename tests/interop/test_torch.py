@@ -88,6 +88,15 @@ def test_state_dict_and_an_offset(rng):
     assert_close(other(torch.from_numpy(X)), model.transform(X))
 
 
+def test_state_dict_holds_the_contrast_eps(rng):
+    images = photo(rng, (2, 9, 9, 3), "f4")
+    model = ew.PatchWhitener(2, normalize_contrast=True)
+    first, second = (model.fit(images * scale).to_torch() for scale in (1, 9))
+    second.load_state_dict(first.state_dict())
+    x = torch.from_numpy(images).permute(0, 3, 1, 2)
+    assert (first(x) == second(x)).all()
+
+
 def test_tensors_as_input(rng):
     images = photo(rng, (30, 8, 9, 3), "f4")
     tensor = torch.from_numpy(images).requires_grad_()

@@ -122,6 +122,7 @@ def test_zero_weights_and_repeated_points():
     kl = from_kernel(Exponential(1), LINE, 3, weights)
     expected = from_kernel(Exponential(1), LINE[:50], 3, weights[:50]).eigenfunctions(LINE)
     assert_close(np.abs(kl.modes_), np.abs(expected), 1e-6)
+    assert from_kernel(Exponential(0.1), LINE, None, weights).n_components_ == 50
     twice = from_kernel(Exponential(1), np.r_[LINE, LINE])
     assert_close(twice.eigenvalues_, from_kernel(Exponential(1), LINE).eigenvalues_)
 
@@ -162,6 +163,11 @@ def test_variables_in_small_units_keep_their_covariance(rng):
     units, factor = np.geomspace(1e-8, 1e8, 6), rng.standard_normal((6, 6))
     kl = ew.KLExpansion.from_covariance(factor @ factor.T * np.outer(units, units))
     assert_close(covariance_of(kl) / np.outer(units, units), factor @ factor.T, 1e-6)
+
+
+def test_very_uneven_points_keep_their_variance():
+    points = np.geomspace(1e-9, 1, 200)
+    np.testing.assert_allclose(from_kernel(Brownian(), points).pointwise_variance_, points, 1e-6)
 
 
 def test_a_process_with_no_variance():
@@ -210,6 +216,9 @@ def test_round_trip(tmp_path, kernel):
         (lambda: from_kernel(Brownian(), LINE, weights=LINE - 0.5), "weights is negative"),
         (lambda: from_kernel(Brownian(), LINE, 102), "n_components"),
         (lambda: from_kernel(Exponential(1), np.linspace(0, 1, 10**6)), "GB.*n_components"),
+        (lambda: ew.KLExpansion.from_covariance(np.diag([1e8, 1, -5])), "indefinite"),
+        (lambda: ew.KLExpansion.from_covariance([[1e8, 0, 0], [0, 1, 2], [0, 2, 1]]), "indefinite"),
+        (lambda: ew.KLExpansion.from_covariance([[1e8, 0, 0], [0, 1, 1], [0, 0, 1]]), "symmetric"),
         (lambda: Exponential(0), "length"),
         (lambda: from_kernel(Brownian(), LINE).transform(np.ones((2, 100))), "101 values"),
     ],

@@ -93,3 +93,13 @@ def test_a_bad_value_is_reported(rng):
     X[250, 2] = np.nan
     with pytest.raises(ValueError, match=r"NaN at row 50, column 2.*chunk 2"):
         ew.PCA().fit(da.from_array(X, (100, 9)))
+
+
+def test_a_chunked_batch_keeps_the_random_projection(rng):
+    X, model = correlated(rng, 400, 9), ew.Whitener(random_projection=3, random_state=None)
+    assert model.partial_fit(X[:200]).partial_fit(da.from_array(X[200:], 90)).whiteness(X) < 1e-9
+    lazy = da.from_array(X, 90)
+    with pytest.raises(ValueError, match="compute_chunk_sizes"):
+        model.whiteness(lazy[lazy[:, 0] > 1])
+    with pytest.raises(TypeError, match="dtype"):
+        model.transform(lazy, out=np.empty((400, 3), int))

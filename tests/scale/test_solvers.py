@@ -125,3 +125,26 @@ def test_sparse_scores_and_an_offset_column(rng):
     model = ew.PCA(3, solver="krylov").fit(sparse.csr_array(X))
     assert_close(model.components_, ew.PCA(3).fit(X).components_, 1e-6)
     assert_close(model.score_samples(sparse.csr_array(X)), model.score_samples(X), 1e-8)
+
+
+@pytest.mark.parametrize("scale", [1e-120, 1, 1e120])
+def test_krylov_at_any_scale_and_effective_count(rng, scale):
+    X = decaying(rng, 300, 100) * scale
+    krylov, exact = (ew.PCA(20, half_life=5, solver=s).partial_fit(X) for s in ("krylov", "svd"))
+    assert krylov.n_samples_ < 20
+    assert_close(krylov.explained_variance_, exact.explained_variance_)
+
+
+def test_krylov_alone_refuses_units_that_it_cannot_resolve(rng):
+    seconds = sparse.csr_array(1.7e9 + rng.uniform(0, 3e8, (50_000, 1)))
+    X = sparse.hstack([counts(rng, 50_000, 50_000, 3), seconds])
+    with pytest.raises(ValueError, match="standardize=True"):
+        ew.PCA(3).fit(X)
+
+
+def test_random_projection_finds_the_rank(rng):
+    model = ew.Whitener(random_projection=10)
+    X = rng.standard_normal((2000, 20)) * np.r_[1e5, np.ones(19)]
+    assert whiteness(model.fit_transform(X)) < 1e-6
+    X = rng.standard_normal((2000, 3)) @ rng.standard_normal((3, 20)) + 1e5
+    assert model.fit(X.astype("f4")).rank_ == 3

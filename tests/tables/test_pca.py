@@ -54,5 +54,6 @@ def test_standardize(rng):
 
 def test_a_singular_model_has_no_density(rng):
     X = correlated(rng, 100, 3)[:, [0, 1, 2, 2]]
-    with pytest.raises(ValueError, match="singular"):
-        ew.PCA().fit(X).score_samples(X)
+    for count in (None, 3):
+        with pytest.raises(ValueError, match="singular"):
+            ew.PCA(count).fit(X).score_samples(X)

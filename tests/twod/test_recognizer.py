@@ -1,3 +1,5 @@
+import enum
+
 import eigenwhite as ew
 import numpy as np
 import pandas as pd
@@ -104,3 +106,23 @@ def test_a_large_gallery_needs_no_distance_matrix(rng):
     model = ew.Recognizer(ew.PCA(), metric="euclidean").fit(gallery, np.arange(100_000))
     assert peak_bytes(lambda: model.kneighbors(gallery[::200], 3)) < 20e6
     assert (model.predict(gallery[::200] + 1e-3) == np.arange(0, 100_000, 200)).all()
+
+
+def test_labels_keep_their_identity(people):
+    images, numbers = people
+    for names in (
+        list(enum.Enum("Name", {x: x for x in "abcdef"}, type=str)),
+        [frozenset([i]) for i in range(6)],
+    ):
+        model = ew.Recognizer(ew.PCA(5)).fit(images, [names[i] for i in numbers])
+        assert len(model.classes_) == 6
+        assert model.predict(images[3])[0] is names[3]
+    model = ew.Recognizer(ew.PCA(5)).partial_fit(images[:0], []).fit(images, numbers.astype("u1"))
+    assert model.partial_fit(images[:1], [7]).partial_fit(images[:0], []).classes_.dtype.kind == "i"
+    with pytest.raises(TypeError, match="y holds text"):
+        model.score(images, pd.Series(numbers.astype(str)))
+
+
+def test_any_reducer_is_held_to_the_shape(people):
+    with pytest.raises(ValueError, match="gallery's samples"):
+        ew.Recognizer(ew.BlockKLT(2, 2)).fit(*people).predict(people[0].swapaxes(1, 2))

@@ -161,3 +161,10 @@ def test_landmarks_approximate_it_at_any_scale(rng, tmp_path):
     assert_close(model.fit_transform(images / 255), Z, 1e-6)
     model.save(tmp_path / "model")
     assert_close(ew.load(tmp_path / "model").transform(images / 255), Z, 1e-6)
+
+
+def test_empty_and_ambiguous_batches(rng):
+    model = ew.TwoDPCA(2).partial_fit([]).partial_fit(images := faces(rng))
+    assert model.reconstruction_error(images[:0]).shape == (0,)
+    with pytest.raises(ValueError, match="channel_axis=-1"):
+        ew.TwoDPCA(2).fit(iter(images[..., None]))

@@ -69,6 +69,15 @@ def _on_sparse_rows(problem: Problem) -> Operator:
     return apply
 
 
+def _require_nothing_left(problem: Problem, values: Floats, axes: Floats, lost: bool) -> None:
+    """Directions that were lost in rounding are null only if the others explain every feature."""
+    if lost and (np.einsum("i,ij,ij->j", values, axes, axes) < 0.999 * problem.deviations**2).any():
+        raise ValueError(
+            f"Only {len(values)} component(s) can be resolved, since the features' units differ "
+            "too much. Rescale the largest, or use standardize=True or method='pca-cor'."
+        )
+
+
 def solve_by_krylov(
     problem: Problem,
     seed: int,
@@ -83,7 +92,7 @@ def solve_by_krylov(
     to tell from rounding. As a `last_resort`, such directions count as null.
     """
     rule, features, single = problem.rule, problem.features, problem.scatter.single
-    most = min(features, math.ceil(problem.table.rows if problem.table else problem.count))
+    most = min(features, problem.table.rows) if problem.table else features
     formed = problem.scatter.matrix.ndim == 2
     sparse = not formed and problem.table is not None and problem.table.is_sparse
     block = SPARSE_BLOCK if sparse else DATA_BLOCK
@@ -135,6 +144,7 @@ def solve_by_krylov(
             wide or errors.sum() <= problem.promise.tight * (problem.total - values.sum())
         )
         if (white and rank == len(values)) or (wide and last_resort):
+            _require_nothing_left(problem, values[:rank], axes[:rank], rank < len(values))
             values[rank:] = 0
             eigenvalues = problem.eigenvalues(values, rank)
             eigenvalues.partial = True

@@ -51,7 +51,7 @@ def _iterate(search: Search, block: int, rng: np.random.Generator) -> tuple[Floa
     fresh = lapack.orthonormal_rows(rng.standard_normal((block, order)))
     size = spent = coupled = 0
     next_look = 2 * block
-    room, rounding = 8 * block, 0.0
+    room, rounding, unit = 8 * block, 0.0, 0.0
     for step in range(1, _MOST_STEPS):
         if size + len(fresh) > len(basis):
             basis, projected = _grown(
@@ -60,6 +60,9 @@ def _iterate(search: Search, block: int, rng: np.random.Generator) -> tuple[Floa
         newest, size, spent = slice(size, size + len(fresh)), size + len(fresh), spent + len(fresh)
         basis[newest] = fresh
         rest = np.ascontiguousarray(search.apply(fresh))
+        # Products are kept near 1, so that their squares stay in range.
+        unit = unit or float(np.abs(rest).max()) or 1.0
+        rest /= unit
         # Only rounding links the product to the vectors before `coupled`.
         projected[newest, :coupled] = 0
         projected[newest, coupled:size] = _remove(basis[coupled:size], rest)
@@ -73,7 +76,7 @@ def _iterate(search: Search, block: int, rng: np.random.Generator) -> tuple[Floa
         if last or full or spent >= next_look:
             lower = np.tril(projected[:size, :size])
             values, mixtures = lapack.eigh(lower + np.tril(lower, -1).T)
-            count = search.wanted(values)
+            count = search.wanted(values * unit)
             ends = np.ascontiguousarray(mixtures[:count, newest])
             squares = (product(ends, weighted_outer(rest.T)) * ends).sum(axis=1)
             allowed = search.tolerance * np.abs(values[:count]) + search.noise * abs(values[0])
@@ -81,8 +84,8 @@ def _iterate(search: Search, block: int, rng: np.random.Generator) -> tuple[Floa
             # A look costs size³, and each unsettled pair needs at least one more vector.
             next_look = spent + unsettled
             if last or (count < size and not unsettled):
-                return values[:count], product(mixtures[:count], basis[:size])
-            if not search.promising(values, spent):
+                return values[:count] * unit, product(mixtures[:count], basis[:size])
+            if not search.promising(values * unit, spent):
                 return None
             room = max(room, 3 * count + 6 * block)
             if size + block > room and not search.steps:

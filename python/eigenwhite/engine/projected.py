@@ -1,14 +1,16 @@
 """Whitening after a random projection, with the two folded into one matrix."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._cached import cached
 from .._types import Array, Floats
+from ..inputs.table import Block, Table
 from .affine import Affine, Linear
-from .moments import Scatter
-from .operand import product
+from .moments import Scatter, Weights
+from .operand import Operand, product, reciprocal
 from .solve import Task, solve_moments
 from .spectrum import orient
 from .whitening import Whitening
@@ -58,10 +60,28 @@ class ProjectedWhitening(Whitening, tag="projected_whitening"):
         return self._inner.kept_coordinates(whitened)
 
 
+class _ProjectedTable(Table):
+    """A table's centred samples in a basis, computed as they are read."""
+
+    def __init__(self, source: Table, basis: Floats, centre: Floats, low: Floats | None) -> None:
+        super().__init__(np.broadcast_to(0.0, (source.rows, len(basis))))
+        self.arrange(None)
+        self._source, self._form = source, Operand(basis.T, source.split, centre, low)
+
+    def blocks(self, most: int | None = None, least: int = 1) -> Iterator[Block]:
+        for key, rows, array in self._source.blocks(most, least):
+            yield key, rows, product(self._form._replace(array=array), self._form.array)
+
+
 def whitening_of(
-    scatter: Scatter, task: Task, form: str, labels: tuple[str, ...] | None = None
+    scatter: Scatter,
+    task: Task,
+    form: str,
+    labels: tuple[str, ...] | None = None,
+    table: Table | None = None,
+    weights: Weights | None = None,
 ) -> Whitening:
-    """The whitening of data that was seen once, projected first if the task says so."""
+    """The whitening of moments, projected first if the task says so. `table` is their samples."""
     basis = task.basis(len(scatter.mean)) if scatter.basis is None else scatter.basis
     if basis is None:
         return Whitening.of(solve_moments(task, scatter), task.rule, form, labels)
@@ -76,9 +96,14 @@ def whitening_of(
         scatter.along(basis),
         None if scatter.error is None else zeros + scatter.error.max(),
         scatter.single,
-        float(np.max(scatter.roundoff)),
+        0.0,
     )
-    spectrum = solve_moments(replace(task, center=False), inner)
+    # The rounding of the stored values stays, though the offset that set its size has gone.
+    rounding = scatter.roundoff * np.hypot(np.sqrt(scatter.diagonal / scatter.weight), scatter.mean)
+    sizes = np.hypot(np.sqrt(inner.diagonal / inner.weight), offset)
+    inner.roundoff = np.sqrt(np.einsum("ij,ij,j->i", basis, basis, rounding**2)) * reciprocal(sizes)
+    rows = table and _ProjectedTable(table, basis, centre, problem.centre_low)
+    spectrum = solve_moments(replace(task, center=False), inner, rows, weights)
     if spectrum.axes is not None:  # the sign rule applies to the axes among the real features
         orient(product(spectrum.axes, basis), spectrum.axes, spectrum.duals)
     whitening = Whitening.of(spectrum, task.rule, form)

@@ -103,7 +103,7 @@ def shortage(scatter: Scatter | None, ddof: float) -> str | None:
     return (
         f"Found {count:g} sample(s), counting any sample_weight as repeats (n_samples={count:g}). "
         f"The sum of the weights must be above ddof={ddof:g}, and not zero. Give more samples, "
-        "or scale the weights up."
+        "larger weights or a longer half_life."
     )
 
 
@@ -146,9 +146,11 @@ def _from_covariance(task: Task, problem: Problem) -> Spectrum | None:
     )
 
 
-def solve_moments(task: Task, scatter: Scatter) -> Spectrum:
-    """The spectrum of data that was seen once."""
-    problem = task.problem(enough(scatter, task.ddof))
+def solve_moments(
+    task: Task, scatter: Scatter, table: Table | None = None, weights: Weights | None = None
+) -> Spectrum:
+    """The spectrum from float64 moments. Without the `table`, the data was seen once."""
+    problem = task.problem(enough(scatter, task.ddof), table, weights)
     if not task.diagonal:
         Size(problem.count, problem.features, task.rule.n_components).require_room("covariance")
     return _from_covariance(task, problem) or solve_rescaled(problem)

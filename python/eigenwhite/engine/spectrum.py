@@ -29,6 +29,8 @@ class Eigenvalues(Record, tag="eigenvalues"):
     @property
     def most(self) -> int:
         """min(N, D). With fractional weights, the rank can be above N."""
+        if self.partial and self.rank >= self.count:
+            return self.features
         return min(self.features, max(math.ceil(self.count - 1e-9), self.rank))
 
     def leading(self, count: int) -> Floats:

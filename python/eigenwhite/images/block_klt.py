@@ -17,9 +17,8 @@ from ..engine.whitening import Whitening
 from ..errors import not_fitted
 from ..estimator import Estimator
 from ..inputs import parameters
-from ..inputs.images import ImageLayout, Images, Stack, channels_come_first, is_collection
+from ..inputs.images import ImageLayout, Images, Stack, channels_come_first, held, is_collection
 from ..inputs.outputs import checked_output
-from ..inputs.table import batches_of, is_stream
 from ..inputs.values import RESULT, as_array, readable, require_finite
 from ..spectral import SpectrumAttributes
 from ..storage.records import Record
@@ -147,11 +146,11 @@ class BlockKLT(SpectrumAttributes, Estimator[BlockState], tag="BlockKLT"):
             if not self._encode(stack.pixels, result):
                 stack.refuse()
 
-        return Images(images, state.channel_axis).map(fill, shape_of, out)
+        return Images(images, state.channel_axis, layout=layout).map(fill, shape_of, out)
 
     def fit_transform(self, images: Data, y: Data = None) -> Any:
         """`fit(images).transform(images)`."""
-        images = list(batches_of(images)) if is_stream(images) else images
+        images = held(images)
         with self._unchanged_on_failure():
             return self.fit(images).transform(images)
 
@@ -232,7 +231,7 @@ class BlockKLT(SpectrumAttributes, Estimator[BlockState], tag="BlockKLT"):
                 ):
                     stack.refuse()
 
-        return Images(images, state.channel_axis).map(fill)
+        return Images(images, state.channel_axis, layout=layout).map(fill)
 
     def compression_ratio(self, shape: Any) -> float:
         """The values in an image of this shape, over its coefficients, the basis and the mean."""

@@ -9,15 +9,36 @@ from .. import _extras
 from .._types import Array
 
 _GREY_MODES = ("1", "L", "LA")
+_BITS, _PHOTOMETRIC, _PLANAR, _SAMPLE_FORMAT = 258, 262, 284, 339  # TIFF tags
 _SWAPPED = {"B": "L", "L": "B", "N": "B" if np.little_endian else "L"}
 
 
 def decode(path: Path) -> Array:
-    """(rows, columns) or (rows, columns, 3), as uint8, uint16 or float32. Alpha is dropped."""
+    """(rows, columns) or (rows, columns, 3), as uint8, uint16, int16 or float32, without alpha."""
+    return _read(path, _pixels)
+
+
+def decode_mask(path: Path) -> Array:
+    """(rows, columns) booleans."""
+    return _read(path, _marked)
+
+
+def _marked(reopen: Any) -> Array:
+    image = _upright(original := reopen())
+    if "A" in image.getbands() and np.ptp(alpha := np.asarray(image.getchannel("A"))):
+        return alpha > 0
+    if image.mode == "P" and np.ptp(np.atleast_3d(_pixels(reopen)), axis=2).any():
+        return np.asarray(image) > 0  # the colours only illustrate the classes
+    levels = np.atleast_3d(_pixels(reopen)).max(axis=2)
+    # JPEG rings around every edge.
+    return levels > (levels.max() // 2 if original.format == "JPEG" else 0)
+
+
+def _read(path: Path, convert: Any) -> Array:
     pillow = _extras.require("PIL.Image", "images")
     with open(path, "rb") as file:
         try:
-            return _pixels(lambda: pillow.open(file))
+            return convert(lambda: pillow.open(file))
         except MemoryError:
             raise
         except Exception as error:  # each of Pillow's decoders has exceptions of its own
@@ -37,6 +58,10 @@ def _pixels(reopen: Any) -> Array:
         if image.size == size:  # and so not a thumbnail
             raise ValueError(f"it has {image.n_frames} pages, and each needs a file of its own")
         image = reopen()
+    tags = dict(image.tag_v2) if image.format == "TIFF" else {}
+    deep = tags.get(_BITS, (8,))[0] == 16
+    if deep and tags.get(_PLANAR) == 2 and len(tags[_BITS]) > 1:
+        raise ValueError("Pillow can't read 16-bit colour in separate planes: interleave them")
     if image.mode in ("RGB", "RGBA") and (layout := _deep_layout(image)):
         return _deep_colour(reopen, layout)
     image = _upright(image)
@@ -44,6 +69,10 @@ def _pixels(reopen: Any) -> Array:
         return np.asarray(image.convert("L"))
     if image.mode == "F" or image.mode.startswith("I"):
         pixels = np.asarray(image)
+        if deep and tags.get(_SAMPLE_FORMAT, (1,))[0] == 2:
+            return pixels.astype(np.int16)
+        if deep and tags.get(_PHOTOMETRIC) == 0:  # zero is white
+            pixels = 65535 - pixels
         fits = image.mode != "F" and 0 <= pixels.min() <= pixels.max() < 65536
         return pixels.astype(np.uint16 if fits else np.float32)
     if image.mode in ("P", "PA"):
@@ -79,4 +108,7 @@ def _deep_colour(reopen: Any, layout: str) -> Array:
     if layout == "LA;16B":
         both = read_as("RGBA")
         return both[..., 0] << 8 | both[..., 1]
-    return (read_as(layout) << 8 | read_as(layout[:-1] + _SWAPPED[layout[-1]]))[..., :3]
+    pixels = (read_as(layout) << 8 | read_as(layout[:-1] + _SWAPPED[layout[-1]]))[..., :3]
+    codec, _, _, arguments = reopen().tile[0]
+    # A PPM states its white, and Pillow scales a PGM by that.
+    return np.rint(pixels * (65535 / arguments[-1])).astype(np.uint16) if codec == "ppm" else pixels

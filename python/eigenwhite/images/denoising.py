@@ -19,6 +19,7 @@ from .selection import Patches
 
 # Noise alone puts 0.7% of the coefficients above this many deviations.
 _THRESHOLD = 2.7
+_PATCHES_A_VALUE = 12
 
 
 def denoise(
@@ -57,6 +58,8 @@ def denoise(
             )
         return denoise(signal[np.newaxis], noise, patch_size=(1, length))[0]
     size = parameters.pair("patch_size", patch_size)
+    if size == (1, 1):
+        raise ValueError("patch_size must be at least 2: one pixel can't tell noise from signal.")
 
     def fill(stack: Stack, out: Array) -> None:
         require_size(stack, size)
@@ -67,26 +70,37 @@ def denoise(
     return Images(image, channel_axis).map(fill)
 
 
-def noise_variance(values: Floats) -> float:
-    """The mean of the longest tail of the spectrum that is flat: no higher than its median.
+def noise_variance(covariance: Floats, size: Shape, count: float) -> float:
+    """The mean of the longest tail of the spectrum that is flat.
 
-    The rule is from Chen, Zhu and Heng, "An efficient statistical method for image noise level
-    estimation" (2015).
+    It is flat if sampling explains its spread, or if its mean is no higher than its median
+    (Chen, Zhu and Heng, 2015).
     """
+    channels = len(covariance) // (size[0] * size[1])
+    # Few patches spread the noise's eigenvalues out, so a small image uses smaller ones.
+    part = list(size)
+    while part[0] * part[1] * channels * _PATCHES_A_VALUE > count and part[0] * part[1] > 6:
+        part[part[1] > part[0]] -= 1
+    corner = np.arange(len(covariance)).reshape(*size, channels)[: part[0], : part[1]].ravel()
+    values = np.maximum(lapack.eigh(covariance[np.ix_(corner, corner)], lambda _: 0)[0], 0)
+    # Channels that repeat others, as in grey stored as RGB, add directions that hold no noise.
+    colours = lapack.eigh(covariance[:channels, :channels].copy())[0]
+    distinct = max(1, int(np.count_nonzero(colours > 1e-10 * colours[0])))
+    values = values[: max(1, min(distinct * part[0] * part[1], int(count) - 1))]
     lengths = np.arange(len(values), 0, -1)
     means = np.cumsum(values[::-1])[::-1] / lengths
     medians = (values[-(lengths // 2) - 1] + values[-((lengths + 1) // 2)]) / 2
-    return float(means[np.argmax(means <= medians)])
+    spread = 1 + 2 * np.sqrt(lengths / count)  # what sampling alone puts the largest above the mean
+    return float(means[np.argmax((means <= medians) | (values <= spread * means))])
 
 
 def _denoise(image: Stack, size: Shape, sigma: float | None, out: Array) -> None:
     scatter = patch_moments([Patches(image, None, None)], size)
     assert scatter is not None
     values, basis = lapack.eigh(scatter.matrix / scatter.weight)
-    values = np.maximum(values, 0)
     if sigma is None:
-        sigma = math.sqrt(noise_variance(values[: max(1, int(scatter.count) - 1)]))
-    if sigma <= accuracy.ROUNDOFF32 * math.sqrt(values[0]) or values[0] == 0:
+        sigma = math.sqrt(noise_variance(scatter.matrix / scatter.weight, size, scatter.count))
+    if values[0] <= 0 or sigma <= accuracy.ROUNDOFF32 * math.sqrt(values[0]):
         out[...] = image.pixels
         return
     # Coefficients are in units of sigma, which keeps their squares in range.

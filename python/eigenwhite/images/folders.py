@@ -11,9 +11,8 @@ import numpy as np
 
 from .._types import Array
 
-JPEG = (".jpg", ".jpeg", ".jpe", ".jfif")
-_SUFFIXES = {*JPEG, ".png", ".pgm", ".ppm", ".pbm", ".pnm", ".tif", ".tiff", ".bmp", ".gif"}
-_SUFFIXES |= {".webp", ".jp2", ".avif"}
+_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".pgm", ".ppm", ".pbm", ".pnm", ".tif"}
+_SUFFIXES |= {".tiff", ".bmp", ".gif", ".webp", ".jp2", ".avif"}
 
 
 def _composed(name: str) -> str:
@@ -83,7 +82,8 @@ def paired_masks(paths: list[Path], folder: Path) -> list[Path]:
     """Each image's mask has its name, with any extension, and perhaps a word such as `_mask`."""
     exact: dict[str, list[Path]] = defaultdict(list)
     loose: dict[str, list[Path]] = defaultdict(list)
-    for mask in image_files(folder):
+    images = {path.resolve() for path in paths}
+    for mask in (path for path in image_files(folder) if path.resolve() not in images):
         stem = _composed(mask.stem)
         exact[stem].append(mask)
         for bare in {re.sub(word, "", stem) for word in (r"[-_. ][^\W\d_]+$", r"^[^\W\d_]+[-_. ]")}:
@@ -91,7 +91,8 @@ def paired_masks(paths: list[Path], folder: Path) -> list[Path]:
 
     def mask_of(path: Path) -> Path:
         found = exact.get(_composed(path.stem)) or loose.get(_composed(path.stem), [])
-        found = [mask for mask in found if mask.parent.name == path.parent.name] or found
+        for depth in range(2, len(path.parts) + 1):  # prefer the same sub-folders
+            found = [m for m in found if m.parts[-depth:-1] == path.parts[-depth:-1]] or found
         if len(found) != 1:
             names = ", ".join(str(mask.relative_to(folder)) for mask in found) or "none"
             raise ValueError(f"{path} needs one mask of its name in {folder}, but has: {names}.")

@@ -62,6 +62,11 @@ def load_images(
     target = None if largest else parameters.optional(parameters.pair, "size", size)
     mask_folder = None if masks is None else Path(masks).expanduser()
     root, paths = _find(folder_or_paths, mask_folder)
+    if root and mask_folder and root.resolve() == mask_folder.resolve():
+        raise ValueError(
+            "The images and the masks share a folder. Pass a list of the images' paths, and that "
+            "folder as masks."
+        )
     names = folders.labels_of(paths, root, labels)
     mask_paths = folders.paired_masks(paths, mask_folder) if mask_folder else None
 
@@ -109,9 +114,7 @@ def _in_parallel(work: Callable[[int], Picture], count: int, progress: bool) -> 
 def _read(path: Path, mask_path: Path | None, mode: str, trim: bool) -> Picture:
     image, mask = decoding.decode(path), None
     if mask_path is not None:
-        levels = np.atleast_3d(decoding.decode(mask_path)).max(axis=2)
-        # JPEG rings around every edge.
-        mask = levels > (levels.max() // 2 if mask_path.suffix.lower() in folders.JPEG else 0)
+        mask = decoding.decode_mask(mask_path)
         if mask.shape != image.shape[:2]:
             raise ValueError(
                 f"The mask {mask_path} is {mask.shape}, but {path} is {image.shape[:2]}. "
@@ -132,11 +135,11 @@ def _resized(picture: Picture, size: Shape, fit: str) -> Picture:
 
 def _unify(images: list[Array], paths: list[Path], mode: str) -> None:
     """Bring all to one depth and one number of channels, in place."""
-    floats = [image.dtype.kind == "f" for image in images]
-    if any(floats) and not all(floats):
+    odd = next((i for i, x in enumerate(images) if x.dtype.kind != images[0].dtype.kind), None)
+    if odd is not None:
         raise ValueError(
-            f"{paths[floats.index(True)]} and {paths[floats.index(False)]} have no common scale: "
-            "only the second holds 8- or 16-bit pixels. Load the two kinds separately."
+            f"{paths[0]} ({images[0].dtype}) and {paths[odd]} ({images[odd].dtype}) have no "
+            "common scale. Load the two kinds separately."
         )
     deep = any(image.dtype == np.uint16 for image in images)
     colour = mode == "RGB" or any(image.ndim == 3 for image in images)

@@ -21,7 +21,7 @@ class Overlay:
                 planes = planes[..., 0]
             if planes.ndim == 2:
                 planes = np.broadcast_to(planes, (images.count, *planes.shape))
-            if planes.ndim != 3:
+            if planes.ndim != 3 or (len(planes) != images.count and planes.shape[2] in (3, 4)):
                 raise ValueError(
                     f"{name} has shape {planes.shape}, which doesn't fit image {images.first}. "
                     "Give (rows, columns), or one such plane for each image."

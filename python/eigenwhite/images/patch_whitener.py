@@ -14,8 +14,8 @@ from ..engine.solve import Task
 from ..engine.whitening import Whitening, parse_method
 from ..estimator import Estimator
 from ..inputs import parameters
-from ..inputs.images import Images, channels_come_first
-from ..inputs.table import batches_of, is_stream
+from ..inputs.images import Images, channels_come_first, held
+from ..inputs.table import is_stream
 from ..interop.exporting import checked_scale, torch_modules
 from ..spectral import WhiteningAttributes, frozen
 from .blend import WINDOWS, tapers
@@ -189,7 +189,7 @@ class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhiten
         self._fitted.solved()
         channel_axis = self._fitted.settings.sampling.channel_axis
         if not chunked.is_dask(images):
-            return run(Images(images, channel_axis), out)
+            return run(Images(images, channel_axis, layout=self._fitted.layout), out)
         images, stacked = stack_chunks(images, channel_axis)
         lazy = chunked.lazy_map(
             images, lambda chunk: run(Images(chunk, channel_axis, 0, stacked), None), [0] * stacked
@@ -208,7 +208,7 @@ class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhiten
         self, images: Data, y: Data = None, *, mask: Data = None, exclude: Data = None
     ) -> Any:
         """`fit(images).transform(images)`."""
-        images = list(batches_of(images)) if is_stream(images) else images
+        images = held(images)
         with self._unchanged_on_failure():
             return self.fit(images, mask=mask, exclude=exclude).transform(images)
 

@@ -73,23 +73,34 @@ def channels_come_first(channel_axis: Any) -> bool:
 def is_collection(data: Data) -> bool:
     """Whether `data` holds images, and isn't itself an array or nested lists of numbers."""
     if isinstance(data, (list, tuple)):
+        if data and isinstance(data[0], list):  # rows of colour pixels make one image
+            return np.ndim(data[0]) >= 2 and (np.ndim(data[0]) > 2 or len(data[0][0]) not in (1, 3, 4))
         return not data or isinstance(data[0], (str, os.PathLike)) or np.ndim(data[0]) >= 2
-    if isinstance(data, np.ndarray):
+    if isinstance(getattr(data, "dtype", None), np.dtype):
         return data.dtype.hasobject and data.ndim == 1
     return is_stream(data)
 
 
 class Images:
     def __init__(
-        self, data: Data, channel_axis: int | None, first: int = 0, stacked: bool = False
+        self,
+        data: Data,
+        channel_axis: int | None,
+        first: int = 0,
+        stacked: bool = False,
+        layout: "ImageLayout | None" = None,
     ) -> None:
-        """`stacked` says that the data is known to be a stack, whatever its shape suggests."""
+        """`stacked` says that the data is known to be a stack, whatever its shape suggests.
+
+        A model's `layout` settles whether three planes are three grey images.
+        """
+        self._grey = layout is not None and not layout.coloured
         self.first, self._channel_axis, self._stacked = first, channel_axis, stacked
         self.channels_first = channels_come_first(channel_axis)
         self.listed = is_collection(data)
         self._entries: list[_Entry] = []
         self.count = 0
-        for item in batches_of(data) if self.listed else [data]:
+        for item in held(data) if self.listed else [data]:
             self._entries.append(self._entry(item))
             self.count += self._entries[-1].images
 
@@ -99,13 +110,13 @@ class Images:
         if not is_stream(stream):
             yield cls(stream, channel_axis)
             return
-        held, size, first = [], 0, 0
-        for item in batches_of(stream):
-            held.append(np.array(_pixels(item, "An image")))  # a stream may reuse its buffer
-            if (size := size + held[-1].nbytes) >= _BATCH_BYTES:
-                yield (batch := cls(held, channel_axis, first))
-                held, size, first = [], 0, first + batch.count
-        yield cls(held, channel_axis, first)
+        some, size, first = [], 0, 0
+        for item in _copies(stream):
+            some.append(item)
+            if (size := size + item.nbytes) >= _BATCH_BYTES:
+                yield (batch := cls(some, channel_axis, first))
+                some, size, first = [], 0, first + batch.count
+        yield cls(some, channel_axis, first)
 
     def _entry(self, item: Data) -> _Entry:
         name = f"Image {self.first + self.count}" if self.listed else "The input"
@@ -121,12 +132,12 @@ class Images:
             return _Entry(data, len(shape) > 2, len(shape) == 4)
         if self._channel_axis is not None or shape[2] in (1, 3, 4):
             return _Entry(data, False, True)
-        if shape[0] == 3:
+        if shape[0] == 3 and not self._grey:
             raise ValueError(
                 f"{name} has shape {shape}: one colour image, or three grey ones? For colour, set "
                 "channel_axis=0. For grey, pass a list of 2-D images, or images[..., None]."
             )
-        return _Entry(data, not self.listed, self.listed)
+        return _Entry(data, True, False)
 
     def _canonical(self, array: Array, entry: _Entry) -> Array:
         """A batch of the entry's images as (image, row, column, channel)."""
@@ -196,11 +207,19 @@ class Images:
         return any(entry.coloured for entry in self._entries)
 
 
+def _copies(stream: Data) -> Iterator[Array]:
+    """A stream may reuse its buffer."""
+    return (np.array(_pixels(item, "An image")) for item in batches_of(stream))
+
+
+def held(images: Data) -> Data:
+    """The images in a form that can be read more than once."""
+    return list(_copies(images)) if is_stream(images) else images
+
+
 def _pixels(item: Data, name: str) -> Array:
     if isinstance(item, (str, os.PathLike)):
         raise TypeError(f"{name} is a path, not pixels. Read it with load_images(...).images.")
-    if getattr(item, "mode", None) == "P":  # a Pillow image, whose values would be palette indices
-        item = item.convert("RGB")
     return as_array(item, name)
 
 
@@ -258,7 +277,8 @@ class ImageLayout(Record, tag="image_layout"):
                 f"Image {stack.first} has {shape[2]} channel(s), but the model's images have "
                 f"{self.channels}. "
                 + (
-                    "The layout differs (channels first, or last?): transpose the axes to match."
+                    "The layout differs (channels first, or last?): transpose the axes to match, "
+                    "or set channel_axis."
                     if moved
                     else "Convert them to one mode, as load_images(mode=...) does."
                 )

@@ -106,6 +106,7 @@ class Layout(Record, tag="layout"):
             remedy = "The layout differs (channels first, or last?): transpose the axes to match."
         else:
             remedy = f"Pass such samples, or flat rows of {math.prod(expected)} features."
+            remedy += " load_images(size=...) resizes images." * (len(expected) > 1)
         return (
             f"{name} has shape {table.shape}, but {owner} is expecting samples of shape "
             f"{expected}. {remedy}"

@@ -16,12 +16,14 @@ class SparseRows:
     """A slice is dense, so only the steps with no sparse form take slices, a few MB at a time."""
 
     def __init__(self, matrix: Any, name: str) -> None:
-        readable_dtype(matrix.dtype, name)
-        self.matrix = matrix.tocsr()
+        self.dtype = readable_dtype(matrix.dtype, name)
+        self.matrix = (
+            matrix.tocsr() if matrix.dtype == self.dtype else matrix.tocsr().astype(self.dtype)
+        )
         if not self.matrix.has_canonical_format:
             self.matrix = self.matrix.copy()
             self.matrix.sum_duplicates()
-        self.shape, self.dtype = matrix.shape, matrix.dtype
+        self.shape = matrix.shape
 
     def __getitem__(self, key: tuple[slice, ...]) -> Array:
         return np.asarray(self.matrix[key[0] if len(key) == 1 else key].toarray())

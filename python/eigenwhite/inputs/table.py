@@ -12,6 +12,7 @@ from . import frames
 from .sparse import SparseRows, is_sparse
 from .values import ROUNDOFF, Locator, as_array, at_index, readable, readable_dtype, require_finite
 
+UNKNOWN_LENGTH = "The Dask array's length is unknown. Call compute_chunk_sizes() first."
 _BLOCK_BYTES = 1 << 24
 _STEP_VALUES = 1 << 20  # the least work for one step of a progress bar
 
@@ -64,10 +65,13 @@ class Table:
     sample_shape: Shape
     roundoff: float | Floats
 
-    def __init__(self, data: Data, name: str = "X") -> None:
+    def __init__(self, data: Data, name: str = "X", lazy: bool = False) -> None:
+        """A `lazy` table is only described, so its length may be unknown."""
         self.name = name
         if type(data) is not np.ndarray:
             data = self._unwrap(data)
+            if not lazy and any(map(math.isnan, data.shape)):
+                raise ValueError(UNKNOWN_LENGTH)
         self.data = data
         self.shape: Shape = data.shape
         dtype = data.dtype

@@ -3,7 +3,7 @@
 import itertools
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,10 @@ def as_array(data: Data, name: str) -> Array:
     """`data` as a NumPy array of any dtype, sharing its memory where it has any."""
     if type(data) is np.ndarray:
         return data
+    if isinstance(data, Iterator):
+        raise TypeError(
+            f"{name} is an iterator, which can't be used here. Pass an array, or each batch."
+        )
     if data is None:
         raise TypeError(f"{name} is None. Pass an array of numbers.")
     if hasattr(data, "toarray") and hasattr(data, "nnz"):
@@ -51,7 +55,12 @@ def as_array(data: Data, name: str) -> Array:
         data = data.detach()
         if str(data.dtype) == "torch.bfloat16":  # which NumPy lacks
             data = data.float()
-    if isinstance(data, (list, tuple)) and data and hasattr(data[0], "detach"):
+    if hasattr(data, "getpalette") and data.mode == "P":  # its values would be palette indices
+        data = data.convert("RGB")
+    if getattr(getattr(data, "dtype", None), "hasobject", False) and data.ndim == 1 and len(data):
+        data = list(data) if np.ndim(next(iter(data))) else data  # a column of images
+    first = data[0] if isinstance(data, (list, tuple)) and data else None
+    if hasattr(first, "detach") or hasattr(first, "getpalette"):
         data = [as_array(item, name) for item in data]
     masked = sys.modules.get("numpy.ma")
     if masked and isinstance(data, (list, tuple)) and any(map(masked.is_masked, data)):
@@ -153,10 +162,12 @@ def symmetric_matrix(data: Data, name: str) -> Floats:
     skew = matrix.T - matrix
     if not skew.any():
         return matrix
-    if skew.max() > 1e-5 * np.abs(matrix).max():
+    roots = np.sqrt(np.abs(matrix.diagonal()))
+    excess = skew - 1e-5 * np.maximum(np.abs(matrix), np.outer(roots, roots))
+    if excess.max() > 1e-12 * np.abs(matrix).max():
         raise ValueError(
             f"{name} is not symmetric: it differs from its transpose at "
-            f"{at_index(_first(skew == skew.max()))}. If that is noise, pass their average."
+            f"{at_index(_first(excess == excess.max()))}. If that is noise, pass their average."
         )
     return matrix + skew / 2
 

@@ -19,12 +19,12 @@ class Frozen(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, input_scale: float, **arrays: Floats | None) -> None:
         super().__init__()
         for name, array in {"input_scale": np.array(input_scale), **arrays}.items():
-            tensor = None if array is None else torch.tensor(np.array(array, order="C")).float()
-            if tensor is not None and not tensor.isfinite().all():
-                raise ValueError(
-                    "The model's values are beyond float32. Rescale the data, and refit."
-                )
-            self.register_buffer(name, tensor)
+            if array is None:
+                setattr(self, name, None)  # torch.export stumbles over a buffer that is None
+                continue
+            self.register_buffer(name, tensor := torch.tensor(np.array(array, order="C")).float())
+            if not tensor.isfinite().all():
+                raise ValueError("The model's values are beyond float32. Rescale the data, and refit.")
 
     def compute(self, x: Tensor) -> Tensor:
         raise NotImplementedError
@@ -47,7 +47,7 @@ def _split(mean: Floats | None) -> dict[str, Floats | None]:
 def _wrong_shape(x: Tensor, expected: str) -> ValueError:
     return ValueError(
         f"The input has shape {tuple(x.shape)}, but this module takes {expected}. Check the size, "
-        "and to_torch's channels_first."
+        "and where the channels are."
     )
 
 
@@ -185,10 +185,10 @@ class Patches(Frozen):
             bias=bias,
             **_split(shift[:, None, None]),
             scale=None if scale is None else scale[:channels, None, None],
+            contrast_eps=None if preparation is None else np.array(preparation.eps),
             window=None if window is None else window.reshape(1, -1, 1),
         )
         self.size, self.stride, self.clip = size, stride, clip
-        self.contrast_eps = preparation and preparation.eps
         self.center = preparation is not None and preparation.center
 
     def of_grid(self, x: Tensor) -> Tensor:

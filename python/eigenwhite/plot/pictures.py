@@ -10,10 +10,18 @@ from .._types import Array, Data, Shape
 from ..images.block_klt import BlockKLT
 from ..images.geometry import windows
 from ..images.patch_whitener import PatchWhitener
-from ..inputs.images import Images
+from ..inputs.images import Images, Stack
 from ..processes.expansion import KLExpansion
+from ..tables.pca import PCA
+from ..tables.whitener import Whitener
 from ..twod.twod_pca import TwoDPCA
 from .canvas import panels, single
+
+
+def _require(model: Any, *kinds: type) -> None:
+    if not isinstance(model, kinds):
+        names = ", ".join(kind.__name__ for kind in kinds)
+        raise TypeError(f"This plot takes one of {names}, not {type(model).__name__}.")
 
 
 def _pictures(data: Data, channel_axis: int | None, most: int) -> list[Array]:
@@ -28,6 +36,8 @@ def _pictures(data: Data, channel_axis: int | None, most: int) -> list[Array]:
 
 def _as_rgb(pixels: Array, limits: Any = None) -> Array:
     """In [0, 1], between `limits`. Beyond three channels, the first three are shown."""
+    if pixels.dtype == bool:
+        pixels = pixels * np.uint8(255)
     if limits is None:
         limits = (0, 255) if pixels.dtype == np.uint8 else np.percentile(pixels, [0.5, 99.5])
     low, high = map(float, limits)
@@ -62,6 +72,7 @@ def components(model: Any, count: int = 64, *, shape: Shape | None = None, ax: A
 
     `shape` is an image's, for a model that was fitted on flat rows.
     """
+    _require(model, PCA, Whitener, PatchWhitener, BlockKLT, TwoDPCA, KLExpansion)
     if isinstance(model, (PatchWhitener, BlockKLT)):
         tiles = model.filters_[:count]
     elif isinstance(model, TwoDPCA):
@@ -89,21 +100,24 @@ def images(
 ) -> Any:
     """One image beside its result, or the first `count` above theirs. Floats are stretched."""
     rows = [_pictures(data, channel_axis, count) for data in (before, after)]
-    count, (height, width) = len(rows[0]), rows[0][0].shape[:2]
+    count, (height, width) = min(map(len, rows)), rows[0][0].shape[:2]
     inches = min(4.5, 11 / count)
     grid = (1, 2) if count == 1 else (2, count)
     axes = panels(axes, *grid, (inches, inches * min(2, height / width) + 0.3))
-    for i, (ax, pixels) in enumerate(zip(axes, rows[0] + rows[1], strict=True)):
+    for i, (ax, pixels) in enumerate(zip(axes, rows[0][:count] + rows[1][:count], strict=True)):
         _show(ax, _as_rgb(pixels), {0: "before", count: "after"}.get(i))
     return axes.reshape(grid).squeeze()
 
 
 def patches(model: PatchWhitener, image: Data, count: int = 64, *, axes: Any = None) -> Any:
     """Patches from across one image, beside the same ones whitened."""
+    _require(model, PatchWhitener)
     state = model._fitted
     state.require_images()
     size, channel_axis = state.settings.sampling.size, state.settings.sampling.channel_axis
     pixels = _pictures(image, channel_axis, 1)[0]
+    assert state.layout is not None
+    state.layout.admit(Stack(0, pixels[None]), size)
     raw = windows(pixels[None], size, size)[0]
     picks = np.random.default_rng(0).permutation(raw.shape[0] * raw.shape[1])[:count]
     raw = raw[np.unravel_index(picks, raw.shape[:2])]
@@ -126,7 +140,8 @@ def _truncated(model: Any, image: Array, count: int) -> Array:
         coefficients = model.transform(image)
         coefficients[..., count:] = 0
         return model.inverse_transform(coefficients, image.shape)
-    coefficients = model._snapshot().transform(image[np.newaxis])
+    flat = model.mean_.ndim == 1 and len(model._fitted.layout.sample_shape) == 1
+    coefficients = model._snapshot().transform(image.reshape(1, -1) if flat else image[np.newaxis])
     if isinstance(model, TwoDPCA):
         planes = model._layout.as_planes(coefficients, model._layout.shape_of(*model._result_size))
         if model.left_components_ is not None:
@@ -144,6 +159,7 @@ def reconstructions(
     model: Any, image: Data, counts: Sequence[int] | None = None, *, axes: Any = None
 ) -> Any:
     """One image from the first k components of a `PCA`, `TwoDPCA` or `BlockKLT`, for each k."""
+    _require(model, PCA, Whitener, TwoDPCA, BlockKLT)
     image, most = np.asarray(image), int(np.max(model.n_components_))
     if counts is None:
         counts = np.unique(np.geomspace(1, most, 5).round().astype(int)).tolist()

@@ -6,6 +6,8 @@ import numpy as np
 
 from .. import kernels
 from .._types import Array, Data
+from ..inputs.images import is_collection
+from ..inputs.parameters import is_integer
 from ..inputs.table import Table
 from ..inputs.values import as_array
 from .canvas import panels, single
@@ -39,15 +41,21 @@ def spectrum(model: Any, *, ax: Any = None) -> Any:
 
 def _rows(data: Data, features: Any, most: int | None = None) -> Array:
     """The chosen features of the samples, or of an even spread of at most so many."""
-    samples = Table(data).arrange(None).whole()
+    table = Table(data).arrange(None)
+    samples = table.whole()
+    if isinstance(features, list):
+        features = [
+            table.labels.index(f) if f in (table.labels or ()) and table.labels else f
+            for f in features
+        ]
+        if not all(is_integer(f) and -table.features <= f < table.features for f in features):
+            raise ValueError(f"features={features} are not among the data's {table.features}.")
     if most is not None:
         samples = samples[:: -(-len(samples) // most) or 1]
     return samples.reshape(len(samples), -1)[:, features]
 
 
-def scatter(
-    before: Data, after: Data, features: tuple[int, int] = (0, 1), *, axes: Any = None
-) -> Any:
+def scatter(before: Data, after: Data, features: Any = (0, 1), *, axes: Any = None) -> Any:
     """Two features against each other, before and after, with each sample in its own colour."""
     axes = panels(axes, 1, 2, (4, 4))
     points = [_rows(data, list(features), _MOST_POINTS) for data in (before, after)]
@@ -71,6 +79,8 @@ def covariance(before: Data, after: Data, *, most: int = 300, axes: Any = None) 
 
 def histogram(whitened: Data, *, bins: int = 100, ax: Any = None) -> Any:
     """Whitened values against the standard normal, on a log scale that shows the tails."""
+    if is_collection(whitened):
+        whitened = np.concatenate([np.ravel(image) for image in whitened])
     values, ax = as_array(whitened, "whitened"), single(ax)
     if values.size > _MOST_VALUES:
         values = values.flat[np.random.default_rng(0).integers(0, values.size, _MOST_VALUES)]

@@ -21,7 +21,7 @@ from ..inputs.values import as_array, symmetric_matrix
 from ..spectral import frozen
 from ..storage import Savable
 from . import operators
-from .domain import LEAST_WEIGHT, Domain, coordinates
+from .domain import Domain, coordinates
 from .modes import Modes, of_covariance, of_kernel
 
 _BLOCK_VALUES = 1 << 21
@@ -59,6 +59,10 @@ class KLExpansion(Savable, tag="KLExpansion"):
     @classmethod
     def _of(cls, domain: Domain, found: Modes, mean: Floats, *source: Any) -> "KLExpansion":
         """From modes on the sorted points."""
+        weighted = domain.weights[domain.order] > 0
+        if not weighted.all():  # points without weight bring modes of their own
+            real = np.square(found.vectors[:, weighted]).sum(axis=1) > 0.5
+            found = Modes(found.values[real], found.vectors[real], found.trace)
         functions = found.vectors / domain.roots[domain.order]
         # The sign rule's margin is for values of order 1.
         scale = np.sqrt(domain.weights.sum() / len(domain.weights))
@@ -105,7 +109,7 @@ class KLExpansion(Savable, tag="KLExpansion"):
         matrix = symmetric_matrix(C, "C")
         domain = Domain.of(np.arange(len(matrix)), 1.0)
         level = domain.per_point(mean, "mean")
-        found = of_covariance(matrix, _rule(n_components, len(matrix)))
+        found = of_covariance(matrix.copy(), _rule(n_components, len(matrix)))
         return cls._of(domain, found, level, "covariance")
 
     @classmethod
@@ -123,9 +127,7 @@ class KLExpansion(Savable, tag="KLExpansion"):
         spectrum, _ = solve_table(Task(rule, units=domain.roots), table, None)
         found, count = spectrum.eigenvalues, rule.count(spectrum.eigenvalues)
         if rule.n_components is None:
-            # Points without weight would bring modes of their own.
-            least = 0 if domain.weights.all() else 100 * LEAST_WEIGHT * found.values[0]
-            count = max(1, int(np.count_nonzero(found.values[: found.rank] > least)))
+            count = max(1, found.rank)
         vectors = np.take(spectrum.components(count), domain.order, axis=1)
         assert spectrum.mean is not None
         kept = Modes(found.leading(count), vectors, found.total)

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import memory
-from .._types import Floats
+from .._types import Array, Floats
 from ..covariances import Covariance
 from ..engine import accuracy, lapack
 from ..engine.gains import GainRule
 from ..engine.lanczos import Search, leading_pairs
 from ..engine.moments import Scatter
-from ..engine.operand import product, reciprocal
+from ..engine.operand import product
 from ..engine.solve import Task, solve_moments
 from ..engine.spectrum import Eigenvalues
 from . import operators
@@ -21,6 +21,8 @@ from .domain import Domain
 
 # A negative eigenvalue beyond this share of the largest isn't rounding, even of float32 values.
 _INDEFINITE = 1e-6
+# A variance under this share of the largest may be nothing but rounding.
+_ROUNDED = 1e-10
 _DENSE_POINTS = 300
 _FEWER = "Ask for a number of n_components. A stationary kernel on an even grid needs no matrix."
 
@@ -130,21 +132,41 @@ def of_matrix(matrix: Floats, rule: GainRule, low_rank: bool = True) -> Modes:
     return _decomposed(matrix, rule)
 
 
-def of_covariance(matrix: Floats, rule: GainRule) -> Modes:
-    """As `of_matrix`, but variables in small units keep their own accuracy."""
-    variances = matrix.diagonal()
-    positive = variances[variances > 0]
-    if len(positive) == 0 or positive.max() < 1e6 * positive.min():
-        return of_matrix(matrix.copy(), rule)
-    _require_definite(variances.min(), variances.max())
+def of_covariance(matrix: Floats, rule: GainRule, low_rank: bool = True) -> Modes:
+    """As `of_matrix`, but variables of small variance keep their own accuracy."""
+    variances = matrix.diagonal().copy()
+    sizes = np.abs(variances[variances != 0])
+    if len(sizes) == 0 or sizes.max() < 1e6 * sizes.min():
+        return of_matrix(matrix, rule, low_rank)
+    modes = of_matrix(matrix.copy(), rule, low_rank)
+    kept = np.einsum("i,ij,ij->j", modes.values, modes.vectors, modes.vectors)
+    if rule.n_components is None:
+        faithful = (np.abs(kept - variances) <= _INDEFINITE * variances).all()
+    else:
+        faithful = modes.values[-1] > _INDEFINITE * modes.values[0] and variances.min() >= 0
+    return modes if faithful else _rescaled(matrix, rule)
+
+
+def _rescaled(matrix: Floats, rule: GainRule) -> Modes:
     memory.require(64 * matrix.size, f"Finding the modes of {len(matrix)} variables", "Use fewer.")
-    scale, zeros = reciprocal(np.sqrt(np.maximum(variances, 0))), np.zeros(len(matrix))
-    values = lapack.eigh(matrix * scale * scale[:, None], lambda _: 0)[0]
-    if values[-1] < -_INDEFINITE * values[0] or variances.min() < 0:
-        return of_matrix(matrix.copy(), rule)  # the small variances are only rounding
-    count = float(len(matrix))
-    scatter = Scatter(count, count, zeros, zeros, matrix * count, None, False, 0.0)
-    spectrum = solve_moments(Task(rule, ddof=0), scatter)
+    variances = matrix.diagonal().copy()
+
+    def extremes(usable: Array) -> tuple[float, float]:
+        scale = 1 / np.sqrt(np.abs(variances[usable]))
+        values = lapack.eigh(matrix[np.ix_(usable, usable)] * scale * scale[:, None], lambda _: 0)[
+            0
+        ]
+        return values[-1], values[0]
+
+    usable = (variances > 0) | (variances < -_ROUNDED * variances.max())
+    lowest, highest = extremes(usable)
+    if lowest < -_INDEFINITE * highest:  # unless it is the least variances that are only rounding
+        _require_definite(*extremes(usable := np.abs(variances) > _ROUNDED * variances.max()))
+    count, zeros = float(len(matrix)), np.zeros(len(matrix))
+    matrix = matrix * (count * usable) * usable[:, None]
+    spectrum = solve_moments(
+        Task(rule, ddof=0), Scatter(count, count, zeros, zeros, matrix, None, False, 0.0)
+    )
     found = spectrum.eigenvalues
     kept = max(1, found.rank) if rule.n_components is None else rule.count(found)
     return Modes(found.leading(kept), spectrum.components(kept), found.total)
@@ -178,4 +200,4 @@ def of_kernel(kernel: Any, domain: Domain, rule: GainRule) -> Modes:
     matrix = operators.dense(kernel, points, 2 if _few(rule, order) else 5, _FEWER)
     matrix *= roots
     matrix *= roots[:, None]
-    return of_matrix(matrix, rule, low_rank=not known)
+    return of_covariance(matrix, rule, low_rank=not known)

@@ -29,7 +29,7 @@ def _is_tall_dask(X: Data, axis: int | None) -> bool:
     """A wide one has moments larger than itself, so it is read as any sliceable array is."""
     if not chunked.is_dask(X):
         return False
-    table = Table(X).arrange(axis)
+    table = Table(X, lazy=True).arrange(axis)
     return not table.rows < table.features
 
 
@@ -117,7 +117,9 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
             solution = Whitening.of(spectrum, task.rule, settings.form, layout.labels)
         else:
             scatter = moments_of(table, weights, basis=task.basis(table.features))
-            solution = whitening_of(enough(scatter, task.ddof), task, settings.form)
+            solution = whitening_of(
+                enough(scatter, task.ddof), task, settings.form, None, table, weights
+            )
         state = TableState(settings, layout, scatter, solution)
         state.forward.prepare(RESULT[table.dtype])
         self._state = state
@@ -126,12 +128,13 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
     def partial_fit(self, X: Data, y: Data = None, *, sample_weight: Data = None) -> Self:
         """Add a batch of any size. The decomposition waits until a result is needed.
 
-        This continues an earlier `fit` too, unless that had fewer samples than features and so
-        never formed the covariance.
+        This continues an earlier `fit` too, unless its solver never formed the covariance, as
+        with few samples or few components. `solver="covariance"` always does.
         """
         settings, state = self._settings(), self._state
         if state is not None:
             state.require_continues(settings)
+            settings.task.seed = state.settings.task.seed  # and so the same random projection
         stream = Stream(state.layout, state.scatter) if state else None
         self._state = self._streamed(settings, stream, X, sample_weight)
         return self
@@ -174,7 +177,7 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
         return self._transform(state, table, unbatched, X, out)
 
     def _lazily(self, X: Any, sample_shape: Shape, method: str, out: Any) -> Any:
-        table = Table(X)
+        table = Table(X, lazy=True)
         unbatched = self._fitted.layout.arrange(table, sample_shape, type(self).__name__)
         axes = [] if unbatched else table.sample_axes
         return chunked.deliver(chunked.lazy_map(X, getattr(self._snapshot(), method), axes), out)

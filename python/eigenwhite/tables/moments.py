@@ -98,7 +98,7 @@ def _with_chunks(
     task: Task | None,
 ) -> Stream | None:
     """`Stream.extended` for a Dask array. A summary is a stream, and how it ages earlier ones."""
-    table = Table(data)
+    table = Table(data, lazy=True)
     if stream is None:
         table.arrange(axis)
     elif stream.layout.arrange(table, stream.layout.sample_shape, owner):
@@ -111,7 +111,7 @@ def _with_chunks(
         part = Stream.extended(
             empty, chunk, counts, owner, axis=axis, half_life=half_life, task=task
         )
-        seen = len(chunk) if counts is None else counts.sum()
+        seen = chunk.shape[0] if counts is None else counts.sum()
         return part, 2.0 ** (-seen / half_life) if half_life else 1.0
 
     def in_order(first: Any, second: Any) -> tuple[Stream | None, float]:

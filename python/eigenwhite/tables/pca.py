@@ -116,8 +116,10 @@ class PCA(TableEstimator, tag="PCA"):
     def _regular_variances(self) -> tuple[Floats, float]:
         variances, noise = self._model_variances()
         scale = self._whitening.spectrum.scale
+        # Unless a solver stopped early, what lies beyond the rank is only rounding.
+        resolved = noise > 0 and self._whitening.spectrum.eigenvalues.partial
         singular = variances.min() == 0 or (scale is not None and scale.min() == 0)
-        if singular or (self.rank_ <= len(variances) < self.n_features_in_ and noise == 0):
+        if singular or (self.rank_ <= len(variances) < self.n_features_in_ and not resolved):
             raise ValueError(
                 f"The model's covariance is singular (rank {self.rank_} of {self.n_features_in_}), "
                 "so it has no density. Keep fewer components than the rank, and drop constant "

@@ -1,5 +1,7 @@
 """Class labels of any type."""
 
+import contextlib
+import numbers
 from typing import Any
 
 import numpy as np
@@ -16,13 +18,27 @@ def _is_missing(label: Any) -> bool:
         return True
 
 
+def _plain(kinds: set[type]) -> bool:
+    """Whether NumPy would keep values of these types as they are."""
+    return len(kinds) < 2 and all(
+        kind in (bool, int, float, str, bytes, list) or hasattr(kind, "__array__") for kind in kinds
+    )
+
+
+def family(labels: Array) -> set[str]:
+    """Labels of different families are never equal."""
+    kinds = {type(label) for label in labels} if labels.dtype.hasobject else {labels.dtype.type}
+    names: list[Any] = [(str, "text"), (bytes, "bytes"), ((numbers.Number, np.bool_), "numbers")]
+    return {next((name for base, name in names if issubclass(k, base)), "other") for k in kinds}
+
+
 def checked_labels(y: Data, count: int) -> Array:
     """One label for each of `count` samples. Mixed types and tuples stay as they are."""
     if y is None:
         raise ValueError(f"Recognizer requires y to be passed, but the target y is None. {_REMEDY}")
-    if isinstance(y, (list, tuple)) and (
-        len({type(label) for label in y}) > 1 or (y and isinstance(y[0], tuple))
-    ):
+    if np.ma.is_masked(y):
+        y = y.tolist()
+    if isinstance(y, (list, tuple)) and not _plain({type(label) for label in y}):
         labels = np.fromiter(y, object)
     else:
         labels = np.asarray(y)
@@ -38,8 +54,10 @@ def checked_labels(y: Data, count: int) -> Array:
 
 def encoded(labels: Array) -> tuple[Array, Array]:
     """The classes, sorted if they can be, and each label's place among them."""
-    try:
+    if not labels.dtype.hasobject:
         return np.unique(labels, return_inverse=True)
-    except TypeError:
-        places = {label: i for i, label in enumerate(dict.fromkeys(labels))}
-        return np.fromiter(places, object), np.array([places[label] for label in labels])
+    classes = list(dict.fromkeys(labels))
+    with contextlib.suppress(TypeError):
+        classes = sorted(classes)
+    places = {label: i for i, label in enumerate(classes)}
+    return np.fromiter(classes, object), np.array([places[label] for label in labels], np.intp)

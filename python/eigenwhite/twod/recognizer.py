@@ -1,19 +1,20 @@
 """`Recognizer`: classification and retrieval by nearest neighbours among reduced features."""
 
 import copy
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from .._types import Array, Data, Floats
-from ..estimator import Estimator
+from .._types import Array, Data, Floats, Shape
+from ..estimator import Estimator, Transformer
 from ..inputs import parameters
 from ..inputs.table import Table
 from ..inputs.values import as_array, readable, require_finite
 from ..storage.records import Record
 from .base import StackTransformer
-from .labels import checked_labels, encoded
+from .labels import checked_labels, encoded, family
 from .neighbours import nearest
 
 
@@ -22,6 +23,7 @@ class Gallery(Record, tag="gallery"):
     reducer: Any  # fitted
     metric: str
     n_neighbors: int
+    sample_shape: Shape
     features: Array  # as `grouped` gives them
     classes: Array
     codes: Array  # each sample's place in `classes`
@@ -76,11 +78,12 @@ class Recognizer(Estimator[Gallery], tag="Recognizer"):
             raise TypeError(
                 f"reducer must be a transformer, such as PCA(50), not {self.reducer!r}."
             )
-        labels = checked_labels(y, count := len(X) if isinstance(X, list) else Table(X).shape[0])
+        count, *shape = Table(X).shape or (0,)
+        labels = checked_labels(y, count)
         votes = parameters.integer("n_neighbors", self.n_neighbors, 1, max(1, count))
         reducer = copy.deepcopy(self.reducer)
         features = reducer.fit_transform(X, labels)
-        gallery = Gallery(reducer, metric, votes, np.empty(0), *encoded(labels))
+        gallery = Gallery(reducer, metric, votes, tuple(shape), np.empty(0), *encoded(labels))
         gallery.features = gallery.grouped(features)
         self._state = gallery
         return self
@@ -88,23 +91,25 @@ class Recognizer(Estimator[Gallery], tag="Recognizer"):
     def partial_fit(self, X: Data, y: Data = None) -> Self:
         """Enrol more samples, of old or new classes. Only the first batch fits the reducer."""
         if self._state is None:
-            return self.fit(X, y)
+            return self.fit(X, y) if Table(X).shape[:1] != (0,) else self
         old, features = self._state, self._features(X)
         labels = [old.classes[old.codes], checked_labels(y, len(features))]
-        alike = labels[0].dtype.kind == labels[1].dtype.kind
+        if len(features) == 0:
+            return self
+        alike = family(labels[0]) == family(labels[1])
         classes, codes = encoded(np.concatenate(labels, dtype=None if alike else object))
         features = np.concatenate([old.features, features])
-        self._state = Gallery(old.reducer, old.metric, old.n_neighbors, features, classes, codes)
+        self._state = replace(old, features=features, classes=classes, codes=codes)
         return self
 
     def _features(self, X: Data) -> Array:
-        gallery = self._fitted
-        features = np.asarray(gallery.reducer.transform(X))
-        unbatched = features.ndim == 1 or (
-            features.size == gallery.features[0].size - (gallery.metric == "cosine")
-            and len(features) != 1
-        )
-        return gallery.grouped(features[np.newaxis] if unbatched else features)
+        gallery, table = self._fitted, Table(X)
+        shape, flat = gallery.sample_shape, (math.prod(gallery.sample_shape),)
+        if len(shape) > 1 and table.shape == shape:
+            X = table.whole()[np.newaxis]
+        elif not isinstance(gallery.reducer, Transformer) and table.shape[1:] not in (shape, flat):
+            raise ValueError(f"X has shape {table.shape}, but the gallery's samples have {shape}.")
+        return gallery.grouped(gallery.reducer.transform(X))
 
     def kneighbors(self, X: Data, n_neighbors: int | None = None) -> tuple[Floats, Array]:
         """(distances, indices) of the nearest gallery samples, closest first: a row a query."""
@@ -125,12 +130,10 @@ class Recognizer(Estimator[Gallery], tag="Recognizer"):
         """The share of the samples that are labelled right."""
         predicted = self.predict(X)
         labels = checked_labels(y, len(predicted))
-        if (labels.dtype.kind in "US") != (predicted.dtype.kind in "US") and "O" not in (
-            labels.dtype.kind,
-            predicted.dtype.kind,
-        ):
+        given, known = family(labels), family(self.classes_)
+        if given and not given & known:
             raise TypeError(
-                f"y is {labels.dtype}, but the classes are {predicted.dtype}. Match them."
+                f"y holds {given.pop()}, but the classes are {known.pop()}. Match them."
             )
         return float(np.average(predicted == labels, weights=sample_weight))
 
@@ -152,7 +155,7 @@ class Recognizer(Estimator[Gallery], tag="Recognizer"):
     @property
     def n_features_in_(self) -> int:
         """The number of values in a sample."""
-        return self._fitted.reducer.n_features_in_
+        return math.prod(self._fitted.sample_shape)
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags

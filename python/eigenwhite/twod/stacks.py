@@ -37,7 +37,7 @@ class StackLayout(Record, tag="stack_layout"):
             raise ValueError(
                 f"X has shape {shape}. Give a stack of images, or set image_shape for flat rows."
             )
-        elif len(shape) == 3 and shape[2] == 3 and channel_axis is None and not whole:
+        elif len(shape) == 3 and shape[2] in (1, 3, 4) and channel_axis is None and not whole:
             raise ValueError(
                 f"X has shape {shape}: one colour image, or a stack of narrow grey ones? For "
                 "colour, set channel_axis=-1. For grey, set image_shape."

@@ -1,6 +1,7 @@
 """`TwoDPCA`: principal components of images taken as matrices."""
 
 import functools
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -237,7 +238,10 @@ class TwoDPCA(StackTransformer[TwoDState], tag="TwoDPCA"):
             kept = np.empty((*planes.shape[:2], *bases.size()))
             if not run_steps(bases.forward, planes, kept):
                 refuse(table, kept.dtype)
-            centred, kept = materialize(Operand(planes, 1, mean)), kept.reshape(len(kept), -1)
+            centred, kept = (
+                materialize(Operand(planes, 1, mean)),
+                kept.reshape(len(kept), math.prod(kept.shape[1:])),
+            )
             errors[rows] = np.einsum("ij,ij->i", centred, centred) - np.einsum(
                 "ij,ij->i", kept, kept
             )
@@ -305,6 +309,8 @@ def _accumulated(
 ) -> tuple[Data, ImageMoments | None]:
     """The data in a form that can be read again, if it can, and the moments with it added."""
     layout = moments.layout if moments else None
+    if isinstance(X, (list, tuple)) and not X:
+        return X, moments
     if is_stream(X):
         if weights is not None:
             raise ValueError(
