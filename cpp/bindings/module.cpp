@@ -85,16 +85,20 @@ py::array bind_pack(const py::tuple& right, bool wide) {
   return packed_as<float>(operand_of(right));
 }
 
+template <bool Lengths>
 bool bind_project(const py::tuple& left, const py::tuple& right, py::handle packed,
                   py::handle addend, py::handle bias, py::handle result, Index split, bool wide,
                   double clip, bool normalize) {
   const Samples out = output_of(result, split);
   Projection job{operand_of(left), operand_of(right)};
-  const Index n = out.rows.size(), k = out.features.size();
+  const Index n = out.rows.size(), k = Lengths ? job.right.features() : out.features.size();
   require(
       job.left.rows() == n && job.left.features() == job.right.rows() && job.right.features() == k,
       "the operands' shapes don't match");
-  require(wide || out.dtype == Dtype::f32, "a float64 output needs float64 arithmetic");
+  require(Lengths ? out.dtype == Dtype::f64 && out.features.size() == 1 && k > 0
+                  : wide || out.dtype == Dtype::f32,
+          "the output doesn't suit the arithmetic");
+  job.lengths = Lengths;
   if (!packed.is_none()) {
     const Samples panels = samples_of(packed, 0);
     require(panels.dtype == (wide ? Dtype::f64 : Dtype::f32) &&
@@ -184,7 +188,8 @@ PYBIND11_MODULE(EIGENWHITE_MODULE, module) {
   module.def("scatter", bind_scatter);
   module.def("gram", bind_gram);
   module.def("pack", bind_pack);
-  module.def("project", bind_project);
+  module.def("project", bind_project<false>);
+  module.def("project_lengths", bind_project<true>);
   module.def("eigh", bind_eigh, py::arg("matrix").noconvert());
   module.def("orient", bind_orient, py::arg("rows").noconvert());
   module.def("sparse_product", bind_sparse_product);

@@ -57,8 +57,9 @@ bool column_sums(const Operand& operand, const double* weights, double* sums, do
   std::vector<LoadScratch> scratch(workers);
   std::vector<Buffer<T>> stages(workers);
   std::atomic<bool> underflowed{false};
-  const auto add_stage = [&](const T* stage, Range part, Index size, double* sum) {
+  const auto add_stage = [&](const T* stage, Range part, Index size, double* sum, Lookahead ahead) {
     for (Index j = 0; j < size; j += kLanes<T>) {
+      ahead.step();
       // Even and odd rows are summed apart, so that no addition waits for the last.
       P first[2] = {}, second[2] = {};
       const auto add = [&](Index i, Index to) {
@@ -85,7 +86,10 @@ bool column_sums(const Operand& operand, const double* weights, double* sums, do
       for (Index p = 0; p < strip.pieces(piece); ++p) {
         const Range some = strip.piece(p, piece);
         loader.load(part, some, stage, stride, scratch[worker]);
-        add_stage(stage, part, some.size, &totals(some.first, task / strips));
+        const bool more = some.end() < strip.end();
+        add_stage(stage, part, some.size, &totals(some.first, task / strips),
+                  {operand.samples, more ? part : mine.piece(r + 1, height),
+                   strip.piece(more ? p + 1 : 0, piece), piece / kLanes<T>});
       }
     }
   });

@@ -63,10 +63,11 @@ class Projector {
         left_(job.left),
         rows_{0, job.left.rows()},
         depth_{0, job.left.features()},
-        columns_{0, out.features.size()},
+        columns_{0, job.right.features()},
         clip_(clip_limit<T>(job.clip)),
-        direct_(out.item == kItem && out.rows.even() && out.rows.step() % kItem == 0 &&
-                out.features.even() && out.features.dense(kItem) && columns_.size % kW == 0 &&
+        direct_(!job.lengths && out.item == kItem && out.rows.even() &&
+                out.rows.step() % kItem == 0 && out.features.even() && out.features.dense(kItem) &&
+                columns_.size % kW == 0 &&
                 reinterpret_cast<std::uintptr_t>(out.data) % kItem == 0) {
     if (!job.packed) right_.emplace(job.right);
     if (job.addend) addend_.emplace(*job.addend);
@@ -82,14 +83,15 @@ class Projector {
     // The depth of a pass depends on the matrix alone, so a row's result is the same in any batch.
     Index width = even_piece(columns_.size, kMaxColumns, kColumns<T>);
     pass_depth_ = even_piece(depth_.size, std::min<Index>(512, kWeightBytes / kItem / width), kW);
-    if (job_.normalize) width = round_up(columns_.size, kColumns<T>);
+    const bool whole_rows = job_.normalize || job_.lengths;
+    if (whole_rows) width = round_up(columns_.size, kColumns<T>);
 
     // Tall blocks spread the cost of fetching, or packing, the weights.
     const bool cached = job_.packed && area * kItem <= 2 * kWeightBytes;
     Index height = std::max<Index>(64, kResultBytes / (cached ? 8 : 1) / kItem / width);
     if (workers > 1) {
       const Index wanted = 4 * workers;
-      if (!job_.packed && !job_.normalize) {
+      if (!job_.packed && !whole_rows) {
         const Index strips = ceil_div(wanted, rows_.pieces(height));
         width = std::min(
             width, even_piece(columns_.size, std::max(columns_.size / strips, 4 * kColumns<T>),
@@ -135,7 +137,12 @@ class Projector {
     }
     if (predux(poison) != 0) finite_ = false;
     if (job_.normalize) normalize(result, stride, rows.size);
-    if (!direct_ && !store(result, stride, out_, rows, columns, scratch.narrowed)) finite_ = false;
+    for (Index i = 0; job_.lengths && i < rows.size; ++i) {
+      const Eigen::Map<Eigen::Matrix<T, Eigen::Dynamic, 1>> row(result + i * stride, columns.size);
+      write(out_.at(rows.first + i, 0), row.template cast<double>().squaredNorm());
+    }
+    if (!direct_ && !job_.lengths && !store(result, stride, out_, rows, columns, scratch.narrowed))
+      finite_ = false;
   }
 
   Pass fetch(Range depth, Range columns, Scratch& scratch) const {

@@ -16,6 +16,7 @@ struct Projection {
   const double* bias = nullptr;  // K
   double clip = std::numeric_limits<double>::infinity();
   bool normalize = false;
+  bool lengths = false;  // out is N x 1, for the squared length of each row of that result
 };
 
 // Multiplies in T, which is at least as wide as out's float or double. Returns whether every

@@ -44,6 +44,8 @@ def project(
 ) -> bool:
     """Multiplies in float64 if `wide`, else in float32. Returns whether all came out finite."""
 
+project_lengths = project  # but `out` is float64, for each result's squared length
+
 def lags(
     images: Array, height: int, width: int, shift: Floats, products: Products, /
 ) -> tuple[Floats, Floats]: ...

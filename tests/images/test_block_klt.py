@@ -6,7 +6,7 @@ from scipy.fft import dctn
 from support import assert_close, photo
 
 
-@pytest.mark.parametrize("shape", [(48, 64, 1), (45, 61, 3)], ids=str)
+@pytest.mark.parametrize("shape", [(48, 64, 1), (45, 61, 3), (301, 453, 3)], ids=str)
 @pytest.mark.parametrize("dtype", ["u1", "f8"])
 def test_matches_the_reference(rng, shape, dtype):
     image = photo(rng, shape, dtype)
@@ -15,7 +15,11 @@ def test_matches_the_reference(rng, shape, dtype):
     assert_close(model.fit_transform(image), coefficients)
     assert_close(model.reconstruct(image), rebuilt)
     assert_close(model.inverse_transform(coefficients, image.shape), rebuilt)
-    assert model.inverse_transform(coefficients).shape == (48, 64, shape[2])
+    assert model.inverse_transform(coefficients).shape == (
+        -(-shape[0] // 4) * 4,
+        -(-shape[1] // 8) * 8,
+        shape[2],
+    )
 
 
 def test_the_error_is_the_dropped_eigenvalues_and_beats_the_dct(rng):

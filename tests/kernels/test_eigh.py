@@ -8,7 +8,7 @@ SOLVERS = ["auto", "eigen", "lapack"]
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
-@pytest.mark.parametrize("order", [1, 2, 3, 17, 129, 130, 161, 300])
+@pytest.mark.parametrize("order", [1, 2, 3, 17, 121, 201, 257, 258])
 def test_matches_the_reference(rng, order, solver):
     axes = orthonormal(rng, order, order)
     matrix = axes * np.linspace(-1, 2, order) @ axes.T

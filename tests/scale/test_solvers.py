@@ -119,6 +119,12 @@ def test_sparse_input_is_never_made_dense(rng):
             call(X)
 
 
+def test_a_flat_sparse_spectrum_stays_sparse(rng):
+    X = sparse.random_array((20_000, 5000), density=0.002, rng=rng)
+    assert ew.PCA(5).fit(X).solver_ == "krylov"
+    assert peak_bytes(lambda: ew.PCA(5).fit(X)) < 50e6
+
+
 def test_sparse_scores_and_an_offset_column(rng):
     X = counts(rng, 300, 40).toarray()
     X[:, 7] += 1e6

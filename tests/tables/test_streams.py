@@ -68,3 +68,21 @@ def test_a_saved_stream_resumes_exactly(rng, tmp_path):
     model.save(tmp_path / "stream")
     resumed = ew.load(tmp_path / "stream").partial_fit(X[120:])
     assert (resumed.whitening_ == model.partial_fit(X[120:]).whitening_).all()
+
+
+def test_short_batches_of_many_features(rng, tmp_path):
+    X, model = values(rng, (900, 300), "f4"), ew.Whitener(shrinkage=0.1)
+    buffer = np.empty_like(X[:30])
+    for i, batch in enumerate(np.split(X, 30)):
+        buffer[...] = batch
+        model.partial_fit(buffer)
+        if i == 4:
+            assert model.n_samples_seen_ == 150
+        if i == 17:
+            model.save(tmp_path / "stream")
+    resumed = ew.load(tmp_path / "stream").partial_fit(X[540:])
+    buffer[3, 4] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 3"):
+        model.partial_fit(buffer)
+    assert_close(model.whitening_, resumed.whitening_)
+    assert_close(model.whitening_, ew.Whitener(shrinkage=0.1).fit(X).whitening_)

@@ -45,13 +45,14 @@ class Affine(NamedTuple):
     clip: float = NO_CLIP
     normalize: bool = False
     preparation: Preparation | None = None  # comes first of all
+    lengths: bool = False  # give only each result's squared length, as one float64
 
     @property
     def block_rows(self) -> int | None:
         """The most rows to pass at once, which bounds the values between the two matrices."""
         if self.first is None:
             return None
-        return max(256, _MIDDLE_VALUES // max(1, self.first.outputs))
+        return max(256, _MIDDLE_VALUES // max(8, self.first.outputs))
 
     def prepare(self, dtype: np.dtype[np.floating]) -> None:
         """Pack the weights now, for results of this dtype."""
@@ -65,14 +66,31 @@ class Affine(NamedTuple):
         Both arrays count samples with their first `split` axes, and they must not overlap. With
         `picks`, out has one row for each.
         """
-        wide = self.wide or out.itemsize == 8 or (array.itemsize > 2 and array.dtype != FLOAT32)
+        wide = (
+            self.wide
+            or (out.itemsize == 8 and not self.lengths)
+            or (array.itemsize > 2 and array.dtype != FLOAT32)
+        )
         # Float32 arithmetic can overflow on the way to a result that fits.
         return self._apply(array, split, out, picks, wide) or (
             not wide and self._apply(array, split, out, picks, True)
         )
 
     def _apply(self, array: Array, split: int, out: Array, picks: Array | None, wide: bool) -> bool:
-        last, first, shift, shift_low, scale, diagonal, bias, _, clip, normalize, preparation = self
+        (
+            last,
+            first,
+            shift,
+            shift_low,
+            scale,
+            diagonal,
+            bias,
+            _,
+            clip,
+            normalize,
+            preparation,
+            lengths,
+        ) = self
         left = Operand(array, split, shift, shift_low, scale, picks, preparation)
         addend = None if diagonal is None else left._replace(scale=diagonal)
         split = split if picks is None else 1
@@ -86,7 +104,7 @@ class Affine(NamedTuple):
         if bias is not None and bias.ndim > 1:  # an image, for the rows of each in a stack
             addend, bias = Operand(np.broadcast_to(bias, out.shape), split), None
         packed = last.packed(wide)
-        return _native.project(
+        return (_native.project_lengths if lengths else _native.project)(
             left, last.operand, packed, addend, bias, out, split, wide, clip, normalize
         )
 

@@ -65,8 +65,14 @@ def mapped_blocks(
 def squared_lengths(affine: Affine, table: Table) -> Floats:
     """The squared length of the map of each sample."""
     lengths = np.empty(table.rows)
-    for rows, result in mapped_blocks(affine, table, FLOAT64 if affine.wide else None):
-        lengths[rows] = np.einsum("ij,ij->i", result, result, dtype=FLOAT64)
+    if _stays_sparse(affine, table):
+        for rows, result in _sparse_blocks(affine, table, FLOAT64):
+            lengths[rows] = np.einsum("ij,ij->i", result, result)
+        return lengths
+    measure = affine._replace(lengths=True)
+    for _, rows, array in table.blocks(affine.block_rows):
+        if not measure.apply(array, table.split, lengths[rows].reshape(array.shape[: table.split])):
+            refuse(table, FLOAT64)
     return lengths
 
 

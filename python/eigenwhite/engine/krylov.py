@@ -21,6 +21,7 @@ _OVERSAMPLING, _RANDOMIZED_PASSES = 10, 4
 _BLOCK_ROWS = 8192
 # A spectrum whose wanted end is under this many times the rest's mean converges slowly.
 _FLAT = 2.5
+_FLAT_VECTORS = 40  # what each wanted vector may then cost
 
 
 def _on_covariance(problem: Problem) -> Operator:
@@ -102,7 +103,8 @@ def solve_by_krylov(
 
     def promising(values: Floats, spent: int) -> bool:
         settled = min(fixed or len(values), len(values) - block)
-        if budget == math.inf or formed or settled <= 0 or len(values) >= most:
+        ample = budget > _FLAT_VECTORS * ((fixed or spent) + block)
+        if ample or formed or settled <= 0 or len(values) >= most:
             return spent <= budget
         rest = (problem.total - values.sum()) / (most - len(values))
         return bool(spent <= budget and values[settled - 1] > _FLAT * rest)

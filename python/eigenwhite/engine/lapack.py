@@ -15,7 +15,9 @@ from .._types import Floats
 from .operand import product, weighted_outer
 
 # Eigen's solver has the least overhead, but is unblocked.
-EIGEN_LIMIT = 160
+EIGEN_LIMIT = 120
+# Up to here, one call for all the vectors beats the stages.
+_ONE_CALL_LIMIT = 200
 # After a threaded call OpenBLAS spins for 0.1 s on cores that our kernels need, so only work
 # that gains more than that gets its threads.
 _THREADED_FLOPS = 1500**3
@@ -93,7 +95,12 @@ def eigh(
     if len(matrix) <= {"auto": EIGEN_LIMIT, "eigen": len(matrix), "lapack": 1}[solver]:
         values, vectors = _native.eigh(matrix)
         return values, vectors[: wanted(values)]
-    return _eigh_in_stages(matrix, wanted)
+    if len(matrix) > _ONE_CALL_LIMIT:
+        return _eigh_in_stages(matrix, wanted)
+    with _threads.limit(0):
+        values, columns = np.linalg.eigh(-matrix)  # negated, so that the eigenvalues descend
+    values = 0 - values
+    return values, np.ascontiguousarray(columns.T[: wanted(values)])
 
 
 def _eigh_in_stages(matrix: Floats, wanted: Callable[[Floats], int]) -> tuple[Floats, Floats]:

@@ -164,9 +164,13 @@ class Whitening(Record, tag="whitening"):
     def residual(self) -> Affine:
         """To what the components leave of the centred, scaled features."""
         ones = np.ones_like(self.spectrum.deviations)
-        return self._on_samples(
-            Affine(Linear(self.components, -ones), self.rotation.last, diagonal=ones)
-        )
+        return self._on_samples(self._less_components(ones))
+
+    def _less_components(self, after: Floats) -> Affine:
+        """(y − its projection on the components)·after."""
+        if 2 * self.count < len(after):
+            return Affine(Linear(self.components, -after), self.rotation.last, diagonal=after)
+        return Affine(Linear(np.eye(len(after)) - weighted_outer(self.components), after))
 
     @cached
     def residual_in_units(self) -> Affine:
@@ -174,8 +178,10 @@ class Whitening(Record, tag="whitening"):
         scale = self.spectrum.scale
         if scale is None:
             return self.residual
-        last = Linear(self.components, -reciprocal(scale))
-        return self.residual._replace(last=last, diagonal=np.ones_like(scale))
+        affine = self._on_samples(self._less_components(reciprocal(scale)))
+        # A constant feature has no scale, and all of its change is error.
+        unscaled = np.ones_like(scale) if affine.first else (scale == 0).astype(float)
+        return affine._replace(diagonal=unscaled)
 
     def kept_coordinates(self, whitened: Array) -> Array:
         """Whitened rows, reduced to the non-null directions that have a gain."""

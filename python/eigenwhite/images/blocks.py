@@ -8,6 +8,8 @@ import numpy as np
 from .._types import Array, Shape
 from .geometry import windows
 
+_SMALL_VALUES = 1 << 18
+
 
 def grid(shape: Shape, size: Shape) -> tuple[int, int]:
     return -(-shape[0] // size[0]), -(-shape[1] // size[1])
@@ -18,6 +20,9 @@ def regions(pixels: Array, size: Shape) -> Iterator[tuple[Any, Array]]:
 
     def parts(length: int, side: int) -> Iterator[tuple[slice, slice]]:
         whole = length // side
+        if pixels.size < _SMALL_VALUES:  # copying it whole costs less than more calls
+            yield slice(None), slice(None)
+            return
         if whole:
             yield slice(0, whole), slice(0, whole * side)
         if length % side:
@@ -30,15 +35,18 @@ def regions(pixels: Array, size: Shape) -> Iterator[tuple[Any, Array]]:
 
 def padded_shape(region: Array, size: Shape) -> Shape:
     count, height, width, channels = region.shape
-    return count, max(height, size[0]), max(width, size[1]), channels
+    return count, height + -height % size[0], width + -width % size[1], channels
 
 
 def blocks_of(region: Array, size: Shape) -> Array:
     """A region as (image, down, across, row, column, channel). Only a ragged one is copied."""
-    missing = np.subtract(padded_shape(region, size), region.shape)
-    if missing.any():
-        region = np.pad(region, [(0, extra) for extra in missing], mode="edge")
-    return windows(region, size, size)
+    (height, width), shape = region.shape[1:3], padded_shape(region, size)
+    if shape == region.shape:
+        return windows(region, size, size)
+    padded = np.empty(shape, region.dtype)
+    padded[:, :height, :width], padded[:, :height, width:] = region, region[:, :, -1:]
+    padded[:, height:] = padded[:, height - 1 : height]
+    return windows(padded, size, size)
 
 
 def bands(shape: Shape, size: Shape) -> Iterator[tuple[slice, slice]]:

@@ -74,7 +74,9 @@ def is_collection(data: Data) -> bool:
     """Whether `data` holds images, and isn't itself an array or nested lists of numbers."""
     if isinstance(data, (list, tuple)):
         if data and isinstance(data[0], list):  # rows of colour pixels make one image
-            return np.ndim(data[0]) >= 2 and (np.ndim(data[0]) > 2 or len(data[0][0]) not in (1, 3, 4))
+            return np.ndim(data[0]) >= 2 and (
+                np.ndim(data[0]) > 2 or len(data[0][0]) not in (1, 3, 4)
+            )
         return not data or isinstance(data[0], (str, os.PathLike)) or np.ndim(data[0]) >= 2
     if isinstance(getattr(data, "dtype", None), np.dtype):
         return data.dtype.hasobject and data.ndim == 1

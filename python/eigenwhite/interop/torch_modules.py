@@ -24,7 +24,9 @@ class Frozen(torch.nn.Module):  # type: ignore[misc]
                 continue
             self.register_buffer(name, tensor := torch.tensor(np.array(array, order="C")).float())
             if not tensor.isfinite().all():
-                raise ValueError("The model's values are beyond float32. Rescale the data, and refit.")
+                raise ValueError(
+                    "The model's values are beyond float32. Rescale the data, and refit."
+                )
 
     def compute(self, x: Tensor) -> Tensor:
         raise NotImplementedError

@@ -120,7 +120,7 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
             solution = whitening_of(
                 enough(scatter, task.ddof), task, settings.form, None, table, weights
             )
-        state = TableState(settings, layout, scatter, solution)
+        state = TableState(settings, Stream(layout, scatter), solution)
         state.forward.prepare(RESULT[table.dtype])
         self._state = state
         return table
@@ -135,7 +135,7 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
         if state is not None:
             state.require_continues(settings)
             settings.task.seed = state.settings.task.seed  # and so the same random projection
-        stream = Stream(state.layout, state.scatter) if state else None
+        stream = state.stream if state else None
         self._state = self._streamed(settings, stream, X, sample_weight)
         return self
 
@@ -154,7 +154,7 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
         if stream is None:
             return None
         settings.adapt(stream.layout, math.inf)
-        return TableState(settings, stream.layout, stream.scatter)
+        return TableState(settings, stream)
 
     def transform(self, X: Data, *, out: Any = None, progress: bool = False) -> Any:
         """Apply the fitted map.
@@ -170,7 +170,10 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
             otherwise float64. A Dask array gives a lazy one.
         """
         state = self._fitted
-        if type(X) is not np.ndarray and chunked.is_dask(X):
+        if type(X) is np.ndarray:
+            if out is None and not progress and (result := state.few_rows(X)) is not None:
+                return self._in_container(result, X)
+        elif chunked.is_dask(X):
             return self._lazily(X, state.layout.sample_shape, "transform", out)
         table, unbatched = state.layout.admit(X, type(self).__name__)
         table.progress = progress

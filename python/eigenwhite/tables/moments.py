@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from .. import chunked
+from .._cached import cached
 from .._types import Array, Data, Floats
 from ..engine.moments import Scatter, Weights, merge, moments_of
 from ..engine.solve import Task, shortage
@@ -16,6 +17,8 @@ from ..inputs.table import Table, batches_of, is_stream
 from ..inputs.values import repeat_counts
 from ..storage import Savable
 from ..storage.records import Record
+
+_FEWEST_WAITING = 256
 
 
 def weights_for(
@@ -34,7 +37,32 @@ class Stream(Record, tag="stream"):
     """The moments of the batches so far, and what later batches must look like."""
 
     layout: Layout
-    scatter: Scatter | None
+    folded: Scatter | None
+    # Copies of short batches, which wait until they repay a pass over the D×D matrix.
+    waiting: tuple[Array, ...] = ()
+
+    @cached
+    def scatter(self) -> Scatter | None:
+        if not self.waiting:
+            return self.folded
+        return merge(
+            self.folded, moments_of(Table(np.concatenate(self.waiting)).arrange(None), None)
+        )
+
+    def _saved_fields(self) -> dict[str, Any]:
+        return {"layout": self.layout, "folded": self.scatter}
+
+    def _holding(self, table: Table, layout: Layout) -> "Stream | None":
+        """The stream with this batch waiting, if it is short enough to."""
+        if "scatter" in vars(self) and self.waiting:  # they have been folded in for a result
+            return Stream(layout, self.scatter)._holding(table, layout)
+        held, features = sum(map(len, self.waiting)), table.features
+        alike = all(batch.dtype == table.dtype for batch in self.waiting[:1])
+        plain = table.in_memory and table.labels is None and table.axis is None and alike
+        if not plain or features < _FEWEST_WAITING or not 0 < table.rows <= features - held:
+            return None
+        table.require_finite()
+        return Stream(layout, self.folded, (*self.waiting, table.data.reshape(-1, features).copy()))
 
     @staticmethod
     def extended(
@@ -70,7 +98,16 @@ class Stream(Record, tag="stream"):
             layout, earlier = Layout.of(table, axis), None
         else:
             table, _ = stream.layout.admit(data, owner)
-            layout, earlier = stream.layout.including(table), stream.scatter
+            layout, whole = stream.layout.including(table), stream.folded
+            unweighted = sample_weight is None and half_life is None
+            if (
+                unweighted
+                and whole
+                and whole.matrix.ndim == 2
+                and (held := stream._holding(table, layout))
+            ):
+                return held
+            earlier = stream.scatter
         weights, ageing = weights_for(table, sample_weight, half_life)
         if earlier is not None and ageing != 1:
             earlier = earlier.decayed(ageing)

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from .._cached import cached
+from .._types import Array
 from ..engine.affine import Affine
 from ..engine.moments import Scatter
 from ..engine.operand import NO_CLIP
@@ -11,7 +14,11 @@ from ..engine.solve import Task, shortage
 from ..engine.whitening import Whitening
 from ..errors import not_fitted
 from ..inputs.layout import Layout
+from ..inputs.values import RESULT
 from ..storage.records import Record
+from .moments import Stream
+
+_FEW_VALUES = 1 << 14
 
 
 @dataclass
@@ -46,13 +53,20 @@ class Settings(Record, tag="table_settings"):
 @dataclass
 class TableState(Record, tag="table_state"):
     settings: Settings
-    layout: Layout
-    scatter: Scatter | None  # None before any sample, and after a solver that keeps no moments
+    stream: Stream  # with no moments before any sample, and after a solver that keeps none
     solution: Whitening | None = None
+
+    @cached
+    def layout(self) -> Layout:
+        return self.stream.layout
+
+    @property
+    def scatter(self) -> Scatter | None:
+        return self.stream.scatter
 
     def require_continues(self, settings: Settings) -> None:
         """Refuse to add batches where the moments so far can't serve these settings."""
-        if self.scatter is None and self.solution is not None:
+        if self.stream.folded is None and self.solution is not None:
             raise ValueError(
                 f"partial_fit can't continue this fit: the {self.solution.spectrum.solver} solver "
                 "never formed the covariance. Fit with solver='covariance', or use partial_fit "
@@ -77,6 +91,16 @@ class TableState(Record, tag="table_state"):
             task, form = self.settings.task, self.settings.form
             self.solution = whitening_of(self.scatter, task, form, self.layout.labels)
         return self.solution
+
+    def few_rows(self, X: Array) -> Array | None:
+        """The map of a few plain rows, with the least overhead. None leaves it to the full way."""
+        layout, dtype = self.layout, RESULT.get(X.dtype)
+        plain = X.ndim == 2 and layout.axis is None and not layout.eight_bit and dtype is not None
+        if not (plain and X.size < _FEW_VALUES and X.shape[1:] == layout.sample_shape):
+            return None
+        affine = self.forward
+        result = np.empty((len(X), affine.last.outputs), dtype)
+        return result if affine.last.inputs and affine.apply(X, 1, result) else None
 
     @cached
     def keeps_shape(self) -> bool:

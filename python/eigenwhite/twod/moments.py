@@ -15,7 +15,7 @@ from ..storage.records import Record
 from .stacks import StackLayout
 
 # Below this many values, float32 products save too little to be worth their rounding.
-FEWEST_ROUNDED = 1 << 23
+FEWEST_ROUNDED = 1 << 20
 
 
 def facing(side: str, planes: Array) -> Array:
