@@ -125,10 +125,10 @@ def test_bad_stacks(rng, model):
     with pytest.raises(ValueError, match=r"image 2 has shape \(13, 11\).*load_images\(size="):
         model.fit([images[0], images[1], images[2, 1:]])
     model.fit(images)
-    images[5, 6, 7] = np.nan
-    for call in (model.fit, model.transform):
-        with pytest.raises(ValueError, match=r"NaN at index \(5, 6, 7\)"):
-            call(images)
+    for images[5, 6, 7], name in [(np.nan, "NaN"), (np.inf, "infinity")]:
+        for call in (model.fit, model.transform):
+            with pytest.raises(ValueError, match=rf"{name} at index \(5, 6, 7\)"):
+                call(images)
 
 
 def test_bad_arguments(rng):

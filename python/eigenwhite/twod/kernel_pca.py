@@ -210,6 +210,7 @@ class KernelTwoDPCA(StackTransformer[KernelState], tag="KernelTwoDPCA"):
 
     def _encode(self, table: Table, unbatched: bool, out: Any) -> Any:
         state, layout = self._fitted, self._layout
+        table.require_finite()  # an infinite row would just be unlike every landmark
         mean = layout.as_planes(state.mean[None])[0]
 
         def step(planes: Array, results: Array) -> bool:
