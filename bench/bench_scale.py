@@ -13,7 +13,7 @@ from eigenwhite import reference
 
 from . import inputs
 from .errors import variance_error, whiteness
-from .race import OURS, first_call
+from .race import OURS, REST_SECONDS, first_call
 
 
 @functools.cache
@@ -75,6 +75,7 @@ def test_cluster(race, contender):
 
 
 def cost(run):
+    time.sleep(REST_SECONDS)
     start = time.perf_counter()
     result, peak = first_call(run)
     return result, f"{time.perf_counter() - start:.2f} s", peak

@@ -24,6 +24,7 @@ _INDEFINITE = 1e-6
 # A variance under this share of the largest may be nothing but rounding.
 _ROUNDED = 1e-10
 _DENSE_POINTS = 300
+_BLOCK = 6
 _FEWER = "Ask for a number of n_components. A stationary kernel on an even grid needs no matrix."
 
 
@@ -78,7 +79,7 @@ def _iterated(
     def promising(values: Floats, spent: int) -> bool:
         return not fits or spent < order / 2
 
-    search = Search(apply, order, wanted, 8, 1e-10, _noise(order), promising=promising)
+    search = Search(apply, order, wanted, _BLOCK, 1e-10, _noise(order), promising=promising)
     found = leading_pairs(search, np.random.default_rng(0))
     return found and _kept(*found, trace, rule)
 
