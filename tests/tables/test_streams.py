@@ -81,6 +81,8 @@ def test_short_batches_of_many_features(rng, tmp_path):
         if i == 17:
             model.save(tmp_path / "stream")
     resumed = ew.load(tmp_path / "stream").partial_fit(X[540:])
+    columns = ew.Whitener(shrinkage=0.1, axis=0).fit(iter(np.split(X.T, 30, axis=1)))
+    assert_close(columns.whitening_, resumed.whitening_)
     buffer[3, 4] = np.nan
     with pytest.raises(ValueError, match="NaN at row 3"):
         model.partial_fit(buffer)

@@ -21,8 +21,9 @@ from ..inputs.values import RESULT, finite_floats
 from ..interop.exporting import checked_scale, torch_modules
 from ..progress import each
 from ..spectral import SpectrumAttributes
-from .moments import Moments, Stream, weights_for
+from .moments import Moments
 from .state import Settings, TableState
+from .stream import Stream, weights_for
 
 
 def _is_tall_dask(X: Data, axis: int | None) -> bool:

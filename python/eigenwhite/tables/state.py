@@ -16,7 +16,7 @@ from ..errors import not_fitted
 from ..inputs.layout import Layout
 from ..inputs.values import RESULT
 from ..storage.records import Record
-from .moments import Stream
+from .stream import Stream
 
 _FEW_VALUES = 1 << 14
 

@@ -2,80 +2,26 @@
 
 import functools
 import math
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from .. import chunked, memory
+from .. import chunked
 from .._types import Array, Data, Floats
 from ..engine.apply import refuse
 from ..engine.gains import GainRule
 from ..engine.moments import Weights
 from ..engine.operand import Operand, materialize
-from ..engine.solve import enough, shortage
-from ..errors import not_fitted
+from ..engine.solve import enough
 from ..inputs import parameters
-from ..inputs.table import Table, batches_of, is_stream
-from ..inputs.values import repeat_counts
+from ..inputs.table import Table, is_stream
 from ..interop.exporting import checked_scale, torch_modules
-from ..progress import each
 from ..spectral import frozen
-from ..storage.records import Record
 from .base import StackTransformer
-from .bases import BLOCK_VALUES, Bases, Basis, Source, run_steps
-from .moments import ImageMoments, rounds, sides_for
+from .bases import BLOCK_VALUES, Bases, Source, run_steps
+from .moments import rounds, sides_for
 from .stacks import StackLayout
-
-
-@dataclass
-class TwoDSettings(Record, tag="twod_settings"):
-    rules: dict[str, GainRule]
-    side: str
-    center: bool
-    ddof: float
-    flatten: bool
-    image_shape: Any
-    channel_axis: int | None
-
-    def moments_of(
-        self, layout: StackLayout | None, whole: bool, data: Data, weights: Any, shown: bool = False
-    ) -> tuple[ImageMoments, Table]:
-        if layout is None:
-            layout, table = StackLayout.of(data, self.image_shape, self.channel_axis, whole)
-        else:
-            table, _ = layout.table.admit(data, "TwoDPCA")
-            layout = layout.including(table)
-        sides = sides_for(self.side, layout.planes)
-        for side in sides:
-            length, wanted = layout.planes[1 + (side == "right")], self.rules[side].n_components
-            memory.require(48 * length**2, f"A G matrix of {length} rows", "Try the other side.")
-            if isinstance(wanted, int) and wanted > length:
-                raise ValueError(f"n_components={wanted} is more than the {side} side's {length}.")
-        counts = None if weights is None else Weights.repeats(repeat_counts(weights, (table.rows,)))
-        return ImageMoments.of(layout, table.showing(shown), counts, sides, whole), table
-
-    def chunk_moments(self, layout: StackLayout | None, data: Data, weights: Any) -> ImageMoments:
-        return self.moments_of(layout, True, data, weights)[0]
-
-
-@dataclass
-class TwoDState(Record, tag="twod_state"):
-    settings: TwoDSettings
-    moments: ImageMoments
-    bases: Bases | None = None
-
-    def solved(self) -> Bases:
-        if self.bases is None:
-            settings, moments = self.settings, self.moments
-            if message := shortage(moments.pixels, settings.ddof):
-                raise not_fitted(message)
-            sides = {
-                side: Basis.of(moments, side, settings.rules[side], settings.center, settings.ddof)
-                for side in sides_for(settings.side, moments.layout.planes)
-            }
-            self.bases = Bases(moments.mean * settings.center, sides)
-        return self.bases
+from .state import TwoDSettings, TwoDState, accumulated
 
 
 class TwoDPCA(StackTransformer[TwoDState], tag="TwoDPCA"):
@@ -160,7 +106,7 @@ class TwoDPCA(StackTransformer[TwoDState], tag="TwoDPCA"):
         )
         rounded = False
         if is_stream(X) or chunked.is_dask(X):
-            X, moments = _accumulated(settings, None, X, sample_weight, progress)
+            X, moments = accumulated(settings, None, X, sample_weight, progress)
         else:
             moments, table = settings.moments_of(None, True, X, sample_weight, progress)
             rounded = moments.pixels is not None and rounds(table, moments.pixels)
@@ -187,7 +133,7 @@ class TwoDPCA(StackTransformer[TwoDState], tag="TwoDPCA"):
         needed = sides_for(settings.side, earlier.layout.planes) if earlier else ()
         if earlier and earlier.pixels and not set(needed) <= set(earlier.sides):
             raise ValueError("partial_fit can't add another side. Call fit to start again.")
-        _, moments = _accumulated(settings, earlier, X, sample_weight, False)
+        _, moments = accumulated(settings, earlier, X, sample_weight, False)
         self._state = TwoDState(settings, moments) if moments else None
         return self
 
@@ -302,27 +248,3 @@ class TwoDPCA(StackTransformer[TwoDState], tag="TwoDPCA"):
     def n_iter_(self) -> int:
         """The rounds of refining that were run."""
         return self._bases.rounds
-
-
-def _accumulated(
-    settings: TwoDSettings, moments: ImageMoments | None, X: Data, weights: Data, shown: bool
-) -> tuple[Data, ImageMoments | None]:
-    """The data in a form that can be read again, if it can, and the moments with it added."""
-    layout = moments.layout if moments else None
-    if isinstance(X, (list, tuple)) and not X:
-        return X, moments
-    if is_stream(X):
-        if weights is not None:
-            raise ValueError(
-                "sample_weight needs an array. Pass it to partial_fit, batch by batch."
-            )
-        for batch in each(batches_of(X), shown):
-            _, moments = _accumulated(settings, moments, batch, None, False)
-        return None, moments
-    if chunked.is_dask(X):
-        X = chunked.whole_samples(X, [0])
-        summarise = functools.partial(settings.chunk_moments, layout)
-        batch = chunked.fold(X, summarise, ImageMoments.merged, chunked.weights(X, weights))
-    else:
-        batch, _ = settings.moments_of(layout, False, X, weights)
-    return X, moments.merged(batch) if moments else batch
