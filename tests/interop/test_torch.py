@@ -97,6 +97,13 @@ def test_state_dict_holds_the_contrast_eps(rng):
     assert (first(x) == second(x)).all()
 
 
+@pytest.mark.parametrize("scale", [1e-25, 1e20])
+def test_variances_beyond_float32_are_refused(rng, scale):
+    model = ew.PatchWhitener(2, normalize_contrast=True).fit(photo(rng, (9, 9, 3), "f4") * scale)
+    with pytest.raises(ValueError, match="beyond float32"):
+        model.to_torch()
+
+
 def test_tensors_as_input(rng):
     images = photo(rng, (30, 8, 9, 3), "f4")
     tensor = torch.from_numpy(images).requires_grad_()

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from .._types import Floats, Shape
+from ..engine.accuracy import FLOAT32_RANGE
 from ..engine.affine import Affine
 from ..engine.operand import NO_CLIP, Preparation, materialize
 
@@ -181,6 +182,9 @@ class Patches(Frozen):
         if window is not None:
             matrix, bias = matrix[:, planar], bias[planar]
         scale = preparation and preparation.scale
+        low, high = FLOAT32_RANGE
+        if preparation and preparation.eps and not low**2 < preparation.eps < high**2:
+            raise ValueError("The patches' variances are beyond float32. Rescale, and refit.")
         super().__init__(
             input_scale,
             weight=matrix[planar].T.reshape(-1, channels, *size),
