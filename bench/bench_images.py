@@ -70,12 +70,15 @@ def torch_patches(images, matrix, bias, size):
     return torch.nn.functional.conv2d(pixels, filters, torch.from_numpy(bias.astype("f4")))
 
 
+def fitted(source):
+    load, size, name, targets = SOURCES[source]
+    return load(), size, name, targets, ew.PatchWhitener(size).fit(load())
+
+
 @pytest.mark.parametrize("contender", [OURS, "NumPy", "PyTorch"])
 @every_source
 def test_project(race, contender, source):
-    load, size, name, targets = SOURCES[source]
-    images = load()
-    model = ew.PatchWhitener(size).fit(images)
+    images, size, name, targets, model = fitted(source)
     matrix, bias = folded(model)
     exact = reference.patches(images[:1].astype("f8"), size) @ matrix + bias
 
@@ -107,9 +110,7 @@ def torch_blend(images, matrix, bias, size):
 @pytest.mark.parametrize("contender", [OURS, "NumPy", "PyTorch"])
 @every_source
 def test_whiten(race, contender, source):
-    load, size, name, targets = SOURCES[source]
-    images = load()
-    model = ew.PatchWhitener(size).fit(images)
+    images, size, name, targets, model = fitted(source)
     matrix, bias = folded(model)
     exact = reference.map_patches(images[:1].astype("f8"), size, lambda x: x @ matrix + bias)
     single, offset = matrix.astype("f4"), bias.astype("f4")

@@ -33,7 +33,7 @@ main_dtypes = pytest.mark.parametrize("dtype", ["u1", "f4", "f8"])
 def check_lags(images, size):
     rows = reference.patches(images.astype("f8"), size)
     rows = rows.reshape(-1, rows.shape[-1])
-    scatter, centred = lags.scatter_of_all(images, size, False, 0), rows - rows.mean(axis=0)
+    scatter, centred = lags.scatter_of_all(images, size, 0), rows - rows.mean(axis=0)
     assert scatter.count == len(rows)
     assert_close(scatter.mean, rows.mean(axis=0))
     assert_close(scatter.matrix, centred.T @ centred)
@@ -49,7 +49,7 @@ def test_lags(rng, threads, shape, size, dtype):
 def test_eight_bit_lags_do_not_overflow(extreme):
     images = np.full((1, 200, 2100, 1), extreme, np.uint8)
     images[0, 100, 100] = 255 - extreme
-    scatter = lags.scatter_of_all(images, (2, 3), False, 0)
+    scatter = lags.scatter_of_all(images, (2, 3), 0)
     assert_close(scatter.matrix, accumulate(Operand(windows(images, (2, 3)), 3), None).matrix)
 
 

@@ -47,11 +47,9 @@ def _sparse_blocks(
         yield rows, result
 
 
-def mapped_blocks(
-    affine: Affine, table: Table, dtype: np.dtype[Any] | None = None
-) -> Iterator[tuple[slice, Array]]:
+def mapped_blocks(affine: Affine, table: Table) -> Iterator[tuple[slice, Array]]:
     """The map's results a few MB at a time, as (which samples, one row for each)."""
-    outputs, dtype = affine.last.outputs, dtype or RESULT[table.dtype]
+    outputs, dtype = affine.last.outputs, RESULT[table.dtype]
     if _stays_sparse(affine, table):
         yield from _sparse_blocks(affine, table, dtype)
         return
@@ -90,7 +88,7 @@ def apply(affine: Affine, table: Table, sample_shape: Shape, out: Any, unbatched
         return result[0] if unbatched else result
     result = checked_output(out, shape[1:] if unbatched else shape, dtype)
     if _stays_sparse(affine, table):
-        for rows, block in mapped_blocks(affine, table, result.dtype):
+        for rows, block in _sparse_blocks(affine, table, result.dtype):
             result[rows] = block
         return result
     if unbatched and not isinstance(result, np.ndarray):

@@ -1,6 +1,7 @@
 """What each solver takes, in time and memory.
 
-Times are in float32 multiply-adds at the kernels' pace, and the factors are measured.
+Times are in float32 multiply-adds at the kernels' pace, and the factors are estimates
+from the kernels' measured speeds.
 """
 
 import math

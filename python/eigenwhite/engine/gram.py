@@ -6,7 +6,7 @@ from .. import _native
 from .._types import Array, Floats
 from . import lapack
 from .accuracy import CLEARANCE, FLOAT64_ERROR
-from .operand import Operand, product
+from .operand import Operand, exact_origin, product
 from .problem import Problem
 from .spectrum import Spectrum
 
@@ -60,7 +60,7 @@ def _inner_products(problem: Problem, array: Array, roots: Floats | None) -> tup
     samples = problem.samples(array)
     exact = array.itemsize == 1 and problem.centre is problem.scatter.mean
     if exact and problem.scale is None and roots is None:
-        shift = np.full(problem.features, 128.0 if array.dtype == np.uint8 else 0.0)
+        shift = np.full(problem.features, exact_origin(array.dtype))
         matrix = _native.gram(Operand(array, samples.split, shift), "exact")
         # Centring on the first sample is exact, and leaves little for the mean to cancel.
         matrix -= matrix[0].copy()

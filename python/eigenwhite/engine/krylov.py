@@ -11,7 +11,7 @@ from . import accuracy
 from .lanczos import Search, leading_pairs
 from .operand import NO_CLIP, Operand, product
 from .problem import Problem
-from .sparse import padded, sparse_product
+from .sparse import padded, sparse_product, with_float_values
 from .spectrum import Spectrum
 
 Operator = Callable[[Floats], Floats]
@@ -51,7 +51,7 @@ def _on_samples(problem: Problem, wide: bool) -> Operator:
 
 def _on_sparse_rows(problem: Problem) -> Operator:
     assert problem.table is not None
-    matrix, features = problem.table.data.matrix, problem.features
+    matrix, features = with_float_values(problem.table.data.matrix), problem.features
     transposed = matrix.T.tocsr()
     scale = problem.samples(np.empty(0), np.ones(features)).scale
     centre = np.zeros(features) if problem.centre is None else problem.centre

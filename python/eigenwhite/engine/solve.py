@@ -1,6 +1,7 @@
 """Step two: choose a solver, and get from samples or moments to a spectrum."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -95,23 +96,18 @@ class Task(Record, tag="task"):
         )
 
 
-def shortage(scatter: Scatter | None, ddof: float) -> str | None:
-    """Why these samples are too few, if they are."""
+def enough(
+    scatter: Scatter | None, ddof: float, error: Callable[[str], Exception] = ValueError
+) -> Scatter:
+    """The moments, unless they are of too few samples."""
     count = scatter.count if scatter else 0
-    if count > ddof:
-        return None
-    return (
+    if scatter is not None and count > ddof:
+        return scatter
+    raise error(
         f"Found {count:g} sample(s), counting any sample_weight as repeats (n_samples={count:g}). "
         f"The sum of the weights must be above ddof={ddof:g}, and not zero. Give more samples, "
         "larger weights or a longer half_life."
     )
-
-
-def enough(scatter: Scatter | None, ddof: float) -> Scatter:
-    if message := shortage(scatter, ddof):
-        raise ValueError(message)
-    assert scatter is not None
-    return scatter
 
 
 def _without_solver(task: Task, problem: Problem, solver: str) -> Spectrum | None:

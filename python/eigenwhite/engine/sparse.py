@@ -26,9 +26,14 @@ def padded(dense: Operand) -> Floats:
     return matrix
 
 
+def with_float_values(matrix: Any) -> Any:
+    """The matrix with values that the kernel reads."""
+    return matrix if matrix.dtype in (FLOAT32, FLOAT64) else matrix.astype(FLOAT64)
+
+
 def sparse_product(matrix: Any, dense: Floats) -> Floats:
     """matrix @ dense in float64, for a CSR matrix and what `padded` or this function gave."""
-    values = np.ascontiguousarray(matrix.data, FLOAT32 if matrix.dtype == FLOAT32 else FLOAT64)
+    values = np.ascontiguousarray(with_float_values(matrix).data)
     starts = np.ascontiguousarray(matrix.indptr, matrix.indices.dtype)
     out = _aligned_zeros(matrix.shape[0], dense.shape[1])
     _native.sparse_product(values, np.ascontiguousarray(matrix.indices), starts, dense, out)

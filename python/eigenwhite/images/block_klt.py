@@ -12,12 +12,20 @@ from ..engine.gains import GainRule
 from ..engine.moments import Scatter, merge
 from ..engine.operand import Operand, weighted_outer
 from ..engine.projected import whitening_of
-from ..engine.solve import Task, shortage
+from ..engine.solve import Task, enough
 from ..engine.whitening import Whitening
 from ..errors import not_fitted
 from ..estimator import Estimator
 from ..inputs import parameters
-from ..inputs.images import ImageLayout, Images, Stack, channels_come_first, held, is_collection
+from ..inputs.images import (
+    ImageLayout,
+    Images,
+    Stack,
+    bands,
+    channels_come_first,
+    held,
+    is_collection,
+)
 from ..inputs.outputs import checked_output
 from ..inputs.values import RESULT, as_array, readable, require_finite
 from ..spectral import SpectrumAttributes
@@ -51,10 +59,7 @@ class BlockState(Record, tag="block_state"):
 
     def solved(self) -> Whitening:
         if self.solution is None:
-            if message := shortage(self.scatter, 1):
-                raise not_fitted(message)
-            assert self.scatter is not None
-            self.solution = whitening_of(self.scatter, self.task, "rotate")
+            self.solution = whitening_of(enough(self.scatter, 1, not_fitted), self.task, "rotate")
         return self.solution
 
     @cached
@@ -222,7 +227,8 @@ class BlockKLT(SpectrumAttributes, Estimator[BlockState], tag="BlockKLT"):
             layout.admit(stack, state.size, "block")
             if steps != state.size:
                 return state.round_trip.blend(stack, steps, "uniform", result)
-            for band in blocks.bands(result.shape, state.size):
+            rows = blocks.band_rows(result.shape, state.size)
+            for band in bands(len(result), result.shape[1], rows):
                 pixels = stack.pixels[band]
                 grid = blocks.grid(pixels.shape[1:], state.size)
                 coefficients = np.empty((len(pixels), *grid, self.n_components_), result.dtype)

@@ -49,11 +49,6 @@ def blocks_of(region: Array, size: Shape) -> Array:
     return windows(padded, size, size)
 
 
-def bands(shape: Shape, size: Shape) -> Iterator[tuple[slice, slice]]:
-    """Parts of a stack, of a few MB each, that end where blocks do."""
-    count, height, width, channels = shape
-    rows = max(1, (1 << 20) // (size[0] * width * channels)) * size[0]
-    together = max(1, rows // height)
-    for image in range(0, count, together):
-        for top in range(0, height, rows):
-            yield slice(image, image + together), slice(top, top + rows)
+def band_rows(shape: Shape, size: Shape) -> int:
+    """How many of a stack's rows make a few MB, in whole blocks."""
+    return max(1, (1 << 20) // (size[0] * shape[2] * shape[3])) * size[0]

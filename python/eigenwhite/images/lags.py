@@ -13,7 +13,7 @@ from .. import _native
 from .._types import Array, Floats, Shape
 from ..engine import accuracy
 from ..engine.moments import Scatter
-from ..engine.operand import Operand
+from ..engine.operand import Operand, exact_origin
 from .geometry import positions, windows
 
 if TYPE_CHECKING:
@@ -57,12 +57,12 @@ def _change(
 
 
 @np.errstate(all="ignore")
-def scatter_of_all(pixels: Array, size: Shape, single: bool, roundoff: float) -> Scatter | None:
+def scatter_of_all(pixels: Array, size: Shape, roundoff: float) -> Scatter | None:
     """The patches' moments, or None where the values are beyond what this route can vouch for."""
     (height, width), channels = size, pixels.shape[3]
     products: Products = "exact" if pixels.itemsize == 1 else "float64"
     if products == "exact":
-        shift = np.full(channels, 128.0 if pixels.dtype == np.uint8 else 0.0)
+        shift = np.full(channels, exact_origin(pixels.dtype))
     else:
         shift = channel_levels(pixels)
     seeds, column_sums = _native.lags(pixels, height, width, shift, products)
@@ -93,4 +93,4 @@ def scatter_of_all(pixels: Array, size: Shape, single: bool, roundoff: float) ->
         return None
     np.fill_diagonal(matrix, np.maximum(matrix.diagonal(), 0))
     mean = shifts + offset
-    return Scatter(count, count, mean, offset - (mean - shifts), matrix, None, single, roundoff)
+    return Scatter(count, count, mean, offset - (mean - shifts), matrix, None, False, roundoff)

@@ -54,7 +54,7 @@ def patch_moments(
     for stack, picks, weights in selection:
         pixels, part = stack.pixels, None
         if picks is None and preparation is None and not diagonal and lags.pays(pixels, size):
-            part = lags.scatter_of_all(pixels, size, False, ROUNDOFF[pixels.dtype])
+            part = lags.scatter_of_all(pixels, size, ROUNDOFF[pixels.dtype])
         if part is None:
             samples = Operand(windows(pixels, size), 3, picks=picks, preparation=preparation)
             single = rounded and RESULT[pixels.dtype] is FLOAT32

@@ -14,7 +14,7 @@ from ..engine.covariance import solve_directly
 from ..engine.moments import Scatter, merge
 from ..engine.operand import NO_CLIP, Preparation
 from ..engine.projected import whitening_of
-from ..engine.solve import Task, shortage
+from ..engine.solve import Task, enough
 from ..engine.whitening import Whitening
 from ..errors import not_fitted
 from ..inputs.images import ImageLayout, Images, Stack
@@ -172,10 +172,8 @@ class PatchState(Record, tag="patch_state"):
 
     def solved(self) -> Whitening:
         if self.solution is None:
-            scatter, task = self.scatter, self.settings.task
-            if message := shortage(scatter, task.ddof):
-                raise not_fitted(message)
-            assert scatter is not None
+            task = self.settings.task
+            scatter = enough(self.scatter, task.ddof, not_fitted)
             if not self.settings.sampling.normalize_contrast:
                 scatter = moments.prepared(scatter, self.preparation)
             self.solution = whitening_of(scatter, task, self.settings.form)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._types import Array, Floats, Shape
-from ..inputs.images import Images, Stack
+from ..inputs.images import Images, Stack, bands
 from .geometry import positions
 from .masks import PatchWeights, StackWeights
 
@@ -57,12 +57,9 @@ class Selection:
             step = _PICKS if cut else total
             yield from ((start, min(step, total - start), None) for start in range(0, total, step))
             return
-        rows = max(self._size[0], _PICKS // across)
-        together = max(1, rows // down)
-        for image in range(0, count, together):
-            for top in range(0, down, rows):
-                usable = weights.usable(slice(image, image + together), slice(top, top + rows))
-                yield (image * down + top) * across, int(np.count_nonzero(usable)), usable
+        for images, rows in bands(count, down, max(self._size[0], _PICKS // across)):
+            usable = weights.usable(images, rows)
+            yield (images.start * down + rows.start) * across, int(np.count_nonzero(usable)), usable
 
     def __iter__(self) -> Iterator[Patches]:
         ranks, seen = self._ranks, 0

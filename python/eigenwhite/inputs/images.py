@@ -22,6 +22,14 @@ _STACK_BYTES = 1 << 22
 _BATCH_BYTES = 1 << 24
 
 
+def bands(count: int, height: int, rows: int) -> Iterator[tuple[slice, slice]]:
+    """(images, rows) of a stack in order: this many rows of one image, or several short images."""
+    together = max(1, rows // height)
+    for image in range(0, count, together):
+        for top in range(0, height, rows):
+            yield slice(image, image + together), slice(top, top + rows)
+
+
 class Stack(NamedTuple):
     """Images of one shape and dtype."""
 
@@ -45,10 +53,7 @@ class Stack(NamedTuple):
     def parts(self) -> Iterator[Array]:
         """A few rows at a time, for checks that stop at their first finding."""
         rows = max(1, (1 << 16) // self.pixels[0, 0].size)
-        together = max(1, rows // self.pixels.shape[1])
-        for image in range(0, len(self.pixels), together):
-            for top in range(0, self.pixels.shape[1], rows):
-                yield self.pixels[image : image + together, top : top + rows]
+        return (self.pixels[band] for band in bands(len(self.pixels), self.pixels.shape[1], rows))
 
 
 class _Entry(NamedTuple):

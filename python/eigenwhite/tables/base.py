@@ -11,7 +11,7 @@ from ..engine.apply import apply
 from ..engine.gains import GainRule
 from ..engine.moments import moments_of
 from ..engine.projected import whitening_of
-from ..engine.solve import SOLVERS, Task, enough, plan_for, shortage, solve_table
+from ..engine.solve import SOLVERS, Task, enough, plan_for, solve_table
 from ..engine.whitening import Whitening
 from ..estimator import Transformer
 from ..inputs import parameters
@@ -101,8 +101,7 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
             X = each(batches_of(X), progress)
         if isinstance(X, Moments) or is_stream(X) or _is_tall_dask(X, settings.axis):
             state = self._streamed(settings, None, X, sample_weight)
-            if message := shortage(state.scatter if state else None, settings.task.ddof):
-                raise ValueError(message)
+            enough(state.scatter if state else None, settings.task.ddof)
             assert state is not None
             state.solved()
             self._state = state
@@ -208,15 +207,11 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
             raise TypeError(
                 "fit_transform must read the samples twice. Call fit, then transform each batch."
             )
-        before = self._state
-        table = self._fit(X, sample_weight, progress)
-        try:
+        with self._unchanged_on_failure():
+            table = self._fit(X, sample_weight, progress)
             if table is None or chunked.is_dask(X):
                 return self.transform(X, out=out)
             return self._transform(self._fitted, table, False, X, out)
-        except BaseException:
-            self._state = before
-            raise
 
     def inverse_transform(self, X: Data, *, out: Any = None) -> Any:
         """Map results back to the samples' own space. Dropped directions come back as the mean."""

@@ -4,7 +4,7 @@ from typing import Self
 
 from .._types import Data, Floats
 from ..engine.moments import Scatter
-from ..engine.solve import shortage
+from ..engine.solve import enough
 from ..errors import not_fitted
 from ..inputs import parameters
 from ..storage import Savable
@@ -51,11 +51,7 @@ class Moments(Summarised, Savable, tag="Moments"):
         )
 
     def _scatter(self, ddof: float) -> Scatter:
-        scatter = self._stream.scatter if self._stream else None
-        if message := shortage(scatter, ddof):
-            raise not_fitted(message)
-        assert scatter is not None
-        return scatter
+        return enough(self._stream.scatter if self._stream else None, ddof, not_fitted)
 
     @property
     def count(self) -> float:

@@ -10,7 +10,7 @@ from ..engine.affine import Affine
 from ..engine.moments import Scatter
 from ..engine.operand import NO_CLIP
 from ..engine.projected import whitening_of
-from ..engine.solve import Task, shortage
+from ..engine.solve import Task, enough
 from ..engine.whitening import Whitening
 from ..errors import not_fitted
 from ..inputs.layout import Layout
@@ -85,11 +85,9 @@ class TableState(Record, tag="table_state"):
 
     def solved(self) -> Whitening:
         if self.solution is None:
-            if message := shortage(self.scatter, self.settings.task.ddof):
-                raise not_fitted(message)
-            assert self.scatter is not None
             task, form = self.settings.task, self.settings.form
-            self.solution = whitening_of(self.scatter, task, form, self.layout.labels)
+            scatter = enough(self.scatter, task.ddof, not_fitted)
+            self.solution = whitening_of(scatter, task, form, self.layout.labels)
         return self.solution
 
     def few_rows(self, X: Array) -> Array | None:

@@ -10,7 +10,7 @@ from ..engine.apply import mapped_blocks
 from ..engine.gains import GainRule
 from ..engine.moments import accumulate, merge
 from ..engine.operand import Operand
-from ..engine.solve import Task, shortage
+from ..engine.solve import Task, enough
 from ..engine.whitening import parse_method
 from ..inputs import parameters
 from ..spectral import WhiteningAttributes
@@ -118,8 +118,6 @@ class Whitener(WhiteningAttributes, TableEstimator, tag="Whitener"):
             scatter = merge(scatter, accumulate(Operand(kept), None)) if active else None
         if active == 0:
             return 0.0
-        if message := shortage(scatter, task.ddof):
-            raise ValueError(message)
-        assert scatter is not None
+        scatter = enough(scatter, task.ddof)
         covariance = Task(GainRule(), task.ddof, task.center is True).problem(scatter).covariance()
         return float(np.abs(covariance - np.eye(active)).max())

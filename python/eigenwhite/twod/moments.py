@@ -8,7 +8,7 @@ from .. import _native
 from .._types import FLOAT32, Array, Floats, Shape
 from ..engine import accuracy
 from ..engine.moments import Scatter, Weights, merge, moments_of
-from ..engine.operand import Operand
+from ..engine.operand import Operand, exact_origin
 from ..inputs.table import Table
 from ..inputs.values import RESULT
 from ..storage.records import Record
@@ -63,7 +63,7 @@ class ImageMoments(Record, tag="image_moments"):
             return moments
         # Exact products are about 128 or 0, and the mean is taken out afterwards.
         exact = table.dtype.itemsize == 1 and weights is None and bool(pixels.diagonal.any())
-        origin = 128.0 if table.dtype == np.uint8 else 0.0
+        origin = exact_origin(table.dtype)
         products: _native.Products = "float32" if rounded and rounds(table, pixels) else "float64"
         for side in sides:
             mean = np.ascontiguousarray(facing(side, moments.mean))

@@ -8,7 +8,7 @@ from .. import chunked, memory
 from .._types import Data
 from ..engine.gains import GainRule
 from ..engine.moments import Weights
-from ..engine.solve import shortage
+from ..engine.solve import enough
 from ..errors import not_fitted
 from ..inputs.table import Table, batches_of, is_stream
 from ..inputs.values import repeat_counts
@@ -59,8 +59,7 @@ class TwoDState(Record, tag="twod_state"):
     def solved(self) -> Bases:
         if self.bases is None:
             settings, moments = self.settings, self.moments
-            if message := shortage(moments.pixels, settings.ddof):
-                raise not_fitted(message)
+            enough(moments.pixels, settings.ddof, not_fitted)
             sides = {
                 side: Basis.of(moments, side, settings.rules[side], settings.center, settings.ddof)
                 for side in sides_for(settings.side, moments.layout.planes)
