@@ -1,3 +1,4 @@
+import enum
 import struct
 import zlib
 
@@ -42,6 +43,8 @@ def test_a_flat_folder_has_no_labels_unless_asked(tmp_path):
     assert ew.load_images(sorted(tmp_path.iterdir())).labels is None
     assert ew.load_images(tmp_path, labels=r"(\w+)_").labels.tolist() == ["ann", "bob"]
     assert ew.load_images(tmp_path, labels=lambda path: len(path.stem)).labels.tolist() == [5, 6]
+    names = enum.Enum("Name", {"ann": "ann", "bob": "bob"}, type=str)
+    assert ew.load_images(tmp_path, labels=lambda path: names(path.stem[:3])).labels[1] is names.bob
     with pytest.raises(ValueError, match=r"bob_22\.png"):
         ew.load_images(tmp_path, labels="ann")
 

@@ -61,6 +61,13 @@ def test_images(rng, model, chunks):
     check(model, photo(rng, (10, 20, 24, 3)), chunks)
 
 
+def test_large_float32_chunks_are_multiplied_in_float64(rng):
+    images = rng.standard_normal((300, 90, 80), "f4")
+    model = ew.TwoDPCA(3).partial_fit(da.from_array(images, (150, 90, 80)))
+    exact = ew.TwoDPCA(3).fit(images.astype("f8"))
+    assert_close(model.explained_variance_, exact.explained_variance_)
+
+
 def test_masks_and_patches(rng):
     images, model = photo(rng, (10, 20, 24, 1))[..., 0], ew.PatchWhitener(3)
     check(model, images, (3, 20, 24), mask=rng.random((10, 20, 24)))

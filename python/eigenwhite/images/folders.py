@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._types import Array
+from ..inputs.labels import numpy_keeps
 
 _SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".pgm", ".ppm", ".pbm", ".pnm", ".tif"}
 _SUFFIXES |= {".tiff", ".bmp", ".gif", ".webp", ".jp2", ".avif"}
@@ -63,7 +64,7 @@ def labels_of(paths: list[Path], root: Path | None, rule: Any) -> Array | None:
         labels = [_matched(rule, path) for path in paths]
     else:
         raise TypeError(f"labels must be 'folder', a pattern, a function or None, not {rule!r}.")
-    if len({type(label) for label in labels}) == 1 and np.ndim(labels[0]) == 0:
+    if numpy_keeps(labels) and np.ndim(labels[0]) == 0:
         return np.array(labels)
     return np.fromiter(labels, object)
 

@@ -10,11 +10,11 @@ import numpy as np
 from .._types import Array, Data, Floats, Shape
 from ..estimator import Estimator, Transformer
 from ..inputs import parameters
+from ..inputs.labels import checked_labels, encoded, family
 from ..inputs.table import Table
 from ..inputs.values import as_array, readable, require_finite
 from ..storage.records import Record
 from .base import StackTransformer
-from .labels import checked_labels, encoded, family
 from .neighbours import nearest
 
 

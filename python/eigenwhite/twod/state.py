@@ -30,7 +30,13 @@ class TwoDSettings(Record, tag="twod_settings"):
     channel_axis: int | None
 
     def moments_of(
-        self, layout: StackLayout | None, whole: bool, data: Data, weights: Any, shown: bool = False
+        self,
+        layout: StackLayout | None,
+        whole: bool,
+        data: Data,
+        weights: Any,
+        shown: bool = False,
+        rounded: bool = False,
     ) -> tuple[ImageMoments, Table]:
         if layout is None:
             layout, table = StackLayout.of(data, self.image_shape, self.channel_axis, whole)
@@ -44,7 +50,7 @@ class TwoDSettings(Record, tag="twod_settings"):
             if isinstance(wanted, int) and wanted > length:
                 raise ValueError(f"n_components={wanted} is more than the {side} side's {length}.")
         counts = None if weights is None else Weights.repeats(repeat_counts(weights, (table.rows,)))
-        return ImageMoments.of(layout, table.showing(shown), counts, sides, whole), table
+        return ImageMoments.of(layout, table.showing(shown), counts, sides, rounded), table
 
     def chunk_moments(self, layout: StackLayout | None, data: Data, weights: Any) -> ImageMoments:
         return self.moments_of(layout, True, data, weights)[0]

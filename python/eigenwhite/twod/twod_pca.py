@@ -108,7 +108,9 @@ class TwoDPCA(StackTransformer[TwoDState], tag="TwoDPCA"):
         if is_stream(X) or chunked.is_dask(X):
             X, moments = accumulated(settings, None, X, sample_weight, progress)
         else:
-            moments, table = settings.moments_of(None, True, X, sample_weight, progress)
+            moments, table = settings.moments_of(
+                None, True, X, sample_weight, progress, rounded=True
+            )
             rounded = moments.pixels is not None and rounds(table, moments.pixels)
             X = table.data
         pixels = enough(moments.pixels if moments else None, settings.ddof)

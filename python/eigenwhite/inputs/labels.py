@@ -2,6 +2,7 @@
 
 import contextlib
 import numbers
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,9 @@ def _is_missing(label: Any) -> bool:
         return True
 
 
-def _plain(kinds: set[type]) -> bool:
-    """Whether NumPy would keep values of these types as they are."""
+def numpy_keeps(labels: Iterable[Any]) -> bool:
+    """Whether NumPy would keep these values as they are."""
+    kinds = {type(label) for label in labels}
     return len(kinds) < 2 and all(
         kind in (bool, int, float, str, bytes, list) or hasattr(kind, "__array__") for kind in kinds
     )
@@ -38,7 +40,7 @@ def checked_labels(y: Data, count: int) -> Array:
         raise ValueError(f"Recognizer requires y to be passed, but the target y is None. {_REMEDY}")
     if np.ma.is_masked(y):
         y = y.tolist()
-    if isinstance(y, (list, tuple)) and not _plain({type(label) for label in y}):
+    if isinstance(y, (list, tuple)) and not numpy_keeps(y):
         labels = np.fromiter(y, object)
     else:
         labels = np.asarray(y)
