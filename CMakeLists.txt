@@ -42,6 +42,7 @@ function(add_kernels isa)
   endif()
   set(name _eigenwhite_${isa})
   add_extension(${name}
+    cpp/bindings/eigh.cpp
     cpp/bindings/images.cpp
     cpp/bindings/module.cpp
     cpp/bindings/views.cpp
@@ -55,9 +56,11 @@ function(add_kernels isa)
     cpp/kernels/load.cpp
     cpp/kernels/moments.cpp
     cpp/kernels/project.cpp
+    cpp/kernels/reflectors.cpp
     cpp/kernels/scatter.cpp
     cpp/kernels/shrink.cpp
     cpp/kernels/sparse.cpp
+    cpp/kernels/tridiagonal.cpp
     cpp/runtime/pool.cpp)
   target_include_directories(${name} SYSTEM PRIVATE cpp/third_party/eigen)
   target_compile_definitions(${name} PRIVATE EIGENWHITE_MODULE=${name} EIGEN_DONT_PARALLELIZE)

@@ -1,5 +1,6 @@
 #include "bindings/images.hpp"
 
+#include "bindings/gil.hpp"
 #include "bindings/views.hpp"
 #include "kernels/blend.hpp"
 #include "kernels/contrast.hpp"

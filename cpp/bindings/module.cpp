@@ -4,9 +4,10 @@
 #include <cstdlib>
 #include <string>
 
+#include "bindings/eigh.hpp"
+#include "bindings/gil.hpp"
 #include "bindings/images.hpp"
 #include "bindings/views.hpp"
-#include "kernels/eigh.hpp"
 #include "kernels/moments.hpp"
 #include "kernels/project.hpp"
 #include "kernels/sparse.hpp"
@@ -141,29 +142,6 @@ void bind_sparse_product(const py::array& values, const py::array& columns, cons
           "The sparse matrix has an index out of range. Call its check_format().");
 }
 
-py::tuple bind_eigh(const Doubles& matrix) {
-  require(matrix.ndim() == 2 && matrix.shape(0) == matrix.shape(1) && matrix.size() > 0,
-          "expected a square matrix");
-  const Index n = matrix.shape(0);
-  Doubles values(n), vectors({n, n});
-  bool converged;
-  {
-    const WithoutGil released;
-    converged = eigh(matrix.data(), n, values.mutable_data(), vectors.mutable_data());
-  }
-  require(converged, "the eigensolver did not converge");
-  return py::make_tuple(values, vectors);
-}
-
-Doubles bind_orient(Doubles rows) {
-  require(rows.ndim() == 2 && rows.shape(1) > 0, "expected vectors as rows");
-  Doubles signs(rows.shape(0));
-  double* const values = rows.mutable_data();
-  const WithoutGil released;
-  orient(values, rows.shape(0), rows.shape(1), signs.mutable_data());
-  return signs;
-}
-
 py::dict build_info() {
   py::dict info;
 #if defined(EIGEN_VECTORIZE_AVX512)
@@ -190,10 +168,10 @@ PYBIND11_MODULE(EIGENWHITE_MODULE, module) {
   module.def("pack", bind_pack);
   module.def("project", bind_project<false>);
   module.def("project_lengths", bind_project<true>);
-  module.def("eigh", bind_eigh, py::arg("matrix").noconvert());
-  module.def("orient", bind_orient, py::arg("rows").noconvert());
-  module.def("sparse_product", bind_sparse_product);
+  module.def("sparse_product", bind_sparse_product, py::arg(), py::arg(), py::arg(), py::arg(),
+             py::arg().noconvert());
   module.def("limit_this_thread", limit_this_thread);
+  define_eigensolver_kernels(module);
   define_image_kernels(module);
   module.def("get_num_threads", num_threads);
   module.def("set_num_threads", set_num_threads);

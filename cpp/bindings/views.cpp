@@ -16,7 +16,8 @@ Dtype dtype_of(const py::dtype& dtype) {
     const auto by_size = [&](Dtype one, Dtype two, Dtype four, Dtype eight) {
       return item == 1 ? one : item == 2 ? two : item == 4 ? four : eight;
     };
-    if (kind == 'u' || kind == 'b') return by_size(Dtype::u8, Dtype::u16, Dtype::u32, Dtype::u64);
+    if (kind == 'b') return Dtype::boolean;
+    if (kind == 'u') return by_size(Dtype::u8, Dtype::u16, Dtype::u32, Dtype::u64);
     if (kind == 'i') return by_size(Dtype::i8, Dtype::i16, Dtype::i32, Dtype::i64);
     if (kind == 'f') return by_size(Dtype::f16, Dtype::f16, Dtype::f32, Dtype::f64);
   }

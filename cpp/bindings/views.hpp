@@ -5,7 +5,6 @@
 
 #include "kernels/images.hpp"
 #include "kernels/scatter.hpp"
-#include "runtime/pool.hpp"
 
 namespace eigenwhite {
 
@@ -44,16 +43,5 @@ T* values_of(py::handle object, Index size) {
   require(array.size() == size, "an array's size doesn't match");
   return const_cast<T*>(array.data());
 }
-
-// Lets other Python threads run, and Ctrl-C through, while a kernel works.
-class WithoutGil {
-  static void check_signals() {
-    py::gil_scoped_acquire gil;
-    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-  }
-
-  py::gil_scoped_release release_;
-  InterruptScope interrupts_{check_signals};
-};
 
 }  // namespace eigenwhite

@@ -1,6 +1,5 @@
 #include "kernels/contrast.hpp"
 
-#include <atomic>
 #include <cmath>
 #include <vector>
 

@@ -40,6 +40,19 @@ EIGEN_ALWAYS_INLINE void transpose_square(const char* from, Index from_step, cha
   unrolled<n>([&](auto i) { write(to + i * to_step, lines[i]); });
 }
 
+// The same for a square of whole packets.
+template <class T>
+EIGEN_ALWAYS_INLINE void transpose_packets(const char* from, Index from_step, char* to,
+                                           Index to_step) {
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wignored-attributes"  // a packet's may_alias
+  Eigen::internal::PacketBlock<Packet<T>, kLanes<T>> lines;
+#pragma GCC diagnostic pop
+  unrolled<kLanes<T>>([&](auto i) { lines.packet[i] = read<Packet<T>>(from + i * from_step); });
+  Eigen::internal::ptranspose(lines);
+  unrolled<kLanes<T>>([&](auto i) { write(to + i * to_step, lines.packet[i]); });
+}
+
 // Copies at least Size bytes. The last move overlaps the one before it.
 template <Index Size>
 EIGEN_ALWAYS_INLINE void copy_bytes(const char* from, char* to, Index bytes) {
@@ -84,13 +97,19 @@ void copy_words(Block from, Block to, Index rows, Index columns) {
   if ((from_rows || from_columns) && rows >= n && columns >= n) {
     const Index from_step = from_rows ? from.row_step : from.column_step;
     const Index to_step = from_rows ? to.column_step : to.row_step;
-    for (Index row = 0; row < rows; row += n) {
-      for (Index column = 0; column < columns; column += n) {
-        const Index i = std::min(row, rows - n), j = std::min(column, columns - n);
-        transpose_square<Word>(at(from, i, j), from_step, at(to, i, j), to_step);
+    const auto by_squares = [&](Index side, auto transpose) {
+      for (Index row = 0; row < rows; row += side) {
+        for (Index column = 0; column < columns; column += side) {
+          const Index i = std::min(row, rows - side), j = std::min(column, columns - side);
+          transpose(at(from, i, j), from_step, at(to, i, j), to_step);
+        }
       }
+    };
+    using T = std::conditional_t<item == 8, double, float>;
+    if (item >= 4 && std::min(rows, columns) >= kLanes<T>) {
+      return by_squares(kLanes<T>, [](auto... square) { transpose_packets<T>(square...); });
     }
-    return;
+    return by_squares(n, [](auto... square) { transpose_square<Word>(square...); });
   }
   for (Index i = 0; i < rows; ++i) {
     for (Index j = 0; j < columns; ++j) write(at(to, i, j), read<Word>(at(from, i, j)));

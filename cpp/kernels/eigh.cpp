@@ -6,13 +6,35 @@
 
 namespace eigenwhite {
 
-bool eigh(const double* matrix, Index n, double* values, double* vectors) {
-  using Eigen::Map;
-  using Eigen::MatrixXd;
-  const Eigen::SelfAdjointEigenSolver<MatrixXd> solver(Map<const MatrixXd>(matrix, n, n));
-  Map<Eigen::VectorXd>(values, n) = solver.eigenvalues().reverse();
+namespace {
+
+using Eigen::Map;
+using Eigen::MatrixXd;
+using Eigen::VectorXd;
+using Solver = Eigen::SelfAdjointEigenSolver<MatrixXd>;
+
+bool descending(const Solver& solver, Index n, double* values, double* vectors) {
+  Map<VectorXd>(values, n) = solver.eigenvalues().reverse();
   Map<MatrixXd>(vectors, n, n) = solver.eigenvectors().rowwise().reverse();
   return solver.info() == Eigen::Success;
+}
+
+}  // namespace
+
+bool eigh(const double* matrix, Index n, double* values, double* vectors) {
+  return descending(Solver(Map<const MatrixXd>(matrix, n, n)), n, values, vectors);
+}
+
+bool tridiagonal_eigh(const double* diagonal, const double* off_diagonal, Index n, double* values,
+                      double* vectors) {
+  const Map<const VectorXd> along(diagonal, n), beside(off_diagonal, n - 1);
+  // Eigen's test for convergence takes the values to be of order 1.
+  const double unit = std::max({along.lpNorm<Eigen::Infinity>(), beside.lpNorm<Eigen::Infinity>(),
+                                std::numeric_limits<double>::min()});
+  const bool converged =
+      descending(Solver().computeFromTridiagonal(along / unit, beside / unit), n, values, vectors);
+  Map<VectorXd>(values, n) *= unit;
+  return converged;
 }
 
 void orient(double* rows, Index count, Index length, double* signs) {

@@ -8,6 +8,10 @@ namespace eigenwhite {
 // `vectors`. Returns whether the iteration converged.
 bool eigh(const double* matrix, Index n, double* values, double* vectors);
 
+// The same for a tridiagonal matrix.
+bool tridiagonal_eigh(const double* diagonal, const double* off_diagonal, Index n, double* values,
+                      double* vectors);
+
 // Gives each row its conventional sign: among the entries within kSignTie of the largest
 // magnitude, the first is positive. signs[i] is the factor that row i got.
 constexpr double kSignTie = 1e-5;

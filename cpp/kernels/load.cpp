@@ -18,6 +18,7 @@ template <class Visit>
 auto with_source_type(Dtype dtype, Visit visit) {
   // clang-format off
   switch (dtype) {
+    case Dtype::boolean: return visit(Type<bool>{});
     case Dtype::u8: return visit(Type<std::uint8_t>{});
     case Dtype::i8: return visit(Type<std::int8_t>{});
     case Dtype::u16: return visit(Type<std::uint16_t>{});
@@ -33,13 +34,13 @@ auto with_source_type(Dtype dtype, Visit visit) {
   // clang-format on
 }
 
-// x - shift. A 64-bit integer goes in two exact parts, so a large offset costs it no digits.
+// x - shift. What rounding takes from a 64-bit integer is added last, so an offset costs no digits.
 template <class T, class Source>
 EIGEN_ALWAYS_INLINE Packet<T> read_shifted(const char* from, Packet<T> shift) {
-  if constexpr (std::is_integral_v<Source> && sizeof(Source) == 8) {
-    const auto whole = read<Vector<Source, kLanes<T>>>(from);
-    const auto low = whole & 0x7ff;
-    return convert<T>(whole - low) - shift + convert<T>(low);
+  if constexpr (std::is_integral_v<Source> && sizeof(Source) == 8 && sizeof(T) == 8) {
+    const auto [high, low] = read_in_halves<Source>(from);
+    const auto rounded = high + low;
+    return (rounded - shift) + (low - (rounded - high));
   } else {
     return read_as<T, Source>(from) - shift;
   }
@@ -108,7 +109,11 @@ Loader<T>::Loader(const Operand& operand)
   using Given = Eigen::Map<const Eigen::ArrayXd>;
   using Term = Eigen::Map<Eigen::Array<T, Eigen::Dynamic, 1>>;
   const Index d = operand.features();
-  T* const scale = terms_.filled((2 * period_ + 1) * pitch_, 0);
+  T* const scale = terms_.reserve((2 * period_ + 1) * pitch_);
+  for (Index row = 0; row <= 2 * period_; ++row) {
+    const Index given = operand.shift || row == 0 ? d : 0;
+    std::fill(scale + row * pitch_ + given, scale + (row + 1) * pitch_, T{0});
+  }
   T* const shift = scale + pitch_;
   T* const offset = shift + period_ * pitch_;
   if (operand.scale) {

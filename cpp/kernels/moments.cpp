@@ -15,7 +15,7 @@ using Eigen::ArrayXd;
 using Values = Eigen::Map<ArrayXd>;
 
 constexpr Index kPilotRows = 32;
-constexpr Index kStripColumns = 8192, kStageColumns = 256;
+constexpr Index kStripColumns = 8192, kStageColumns = 128;
 constexpr Index kStageBytes = 16 << 10;
 constexpr Index kExactRows = 512;  // whose 8-bit squares float32 can sum exactly
 
@@ -45,7 +45,7 @@ bool column_sums(const Operand& operand, const double* weights, double* sums, do
   const Loader<T> loader(operand);
   const Range rows{0, operand.rows()}, columns{0, operand.features()};
   const int workers = workers_for(rows.size * (0.5 * columns.size + 2));
-  const Index stage_width = operand.samples.column_major() ? kLanes<T> : kStageColumns;
+  const Index stage_width = operand.samples.column_major() ? 16 : kStageColumns;
   const Index piece = even_piece(columns.size, stage_width, kLanes<T>);
   const Index width =
       even_piece(columns.size, stage_width == kStageColumns ? kStripColumns : 1, piece);
@@ -60,8 +60,8 @@ bool column_sums(const Operand& operand, const double* weights, double* sums, do
   const auto add_stage = [&](const T* stage, Range part, Index size, double* sum, Lookahead ahead) {
     for (Index j = 0; j < size; j += kLanes<T>) {
       ahead.step();
-      // Even and odd rows are summed apart, so that no addition waits for the last.
-      P first[2] = {}, second[2] = {};
+      // Four rows are summed apart, so that no addition waits for the last.
+      P first[4] = {}, second[4] = {};
       const auto add = [&](Index i, Index to) {
         const P value = ploadu<P>(stage + i * stride + j);
         const P weighted =
@@ -69,10 +69,13 @@ bool column_sums(const Operand& operand, const double* weights, double* sums, do
         first[to] += weighted;
         second[to] = pmadd(weighted, value, second[to]);
       };
-      for (Index i = 1; i < part.size; i += 2) add(i - 1, 0), add(i, 1);
-      if (part.size % 2) add(part.size - 1, 0);
-      add_scaled<T>(sum + j, first[0] + first[1], pset1<Packet<double>>(1));
-      add_scaled<T>(sum + pitch + j, second[0] + second[1], pset1<Packet<double>>(1));
+      Index i = 0;
+      for (; i + 4 <= part.size; i += 4) unrolled<4>([&](auto k) { add(i + k, k); });
+      for (; i < part.size; ++i) add(i, 0);
+      const auto flush = [](double* to, const P* parts) {
+        add_scaled<T>(to, (parts[0] + parts[1]) + (parts[2] + parts[3]), pset1<Packet<double>>(1));
+      };
+      flush(sum + j, first), flush(sum + pitch + j, second);
     }
   };
   parallel_for(chunks * strips, workers, [&](Index task, int worker) {
@@ -134,7 +137,8 @@ PassReport moments(Operand operand, const double* weights, double total, Product
     parallel_for(ceil_div(d, 64), workers_for(1.0 * d * d), [&](Index task, int) {
       for (Index i = 64 * task; i < std::min(d, 64 * (task + 1)); ++i) {
         Values row(matrix + i * d, d);
-        row = row - step[i] * sums - rest[i] * step - root[i] * root;
+        if (exact) row = row - step[i] * sums - rest[i] * step;
+        row -= root[i] * root;
       }
     });
   }

@@ -12,12 +12,14 @@
 namespace eigenwhite {
 namespace {
 
-constexpr Index kStageBytes = 16 << 10;    // rows of the left operand, in the L1 cache
-constexpr Index kWeightBytes = 400 << 10;  // a block of the right operand, in L2
-constexpr Index kResultBytes = 2 << 20;    // a thread's block of the result
-constexpr Index kMaxColumns = 384;         // of such a block
-constexpr Index kColumnMajorRows = 64;     // loaded together, to use whole cache lines
-constexpr Index kLoneRowPanels = kBlockRows == 8 ? 3 : 2;
+constexpr Index kStageBytes = 16 << 10;       // rows of the left operand, in the L1 cache
+constexpr Index kMostStageBytes = 144 << 10;  // or in L2
+constexpr Index kCachedBytes = 800 << 10;     // weights that cost little to fetch again
+constexpr Index kResultBytes = 2 << 20;       // a thread's block of the result
+constexpr Index kPassDepth = 512;             // of a block of the right operand
+constexpr Index kMaxColumns = 384;            // of one that is packed on the way; else twice this
+constexpr Index kColumnMajorRows = 64;        // loaded together, to use whole cache lines
+constexpr Index kLoneRowPanels = 3;
 
 template <class T>
 constexpr Index kColumns = kPanel<Floating<T>>;
@@ -71,47 +73,47 @@ class Projector {
                 reinterpret_cast<std::uintptr_t>(out.data) % kItem == 0) {
     if (!job.packed) right_.emplace(job.right);
     if (job.addend) addend_.emplace(*job.addend);
-    T* const bias = bias_.filled(round_up(columns_.size, kW), 0);
-    if (job.bias) std::copy_n(job.bias, columns_.size, bias);
+    if (job.bias)
+      std::copy_n(job.bias, columns_.size, bias_.filled(round_up(columns_.size, kW), 0));
   }
 
   bool run() {
     const double area = 1.0 * depth_.size * round_up(columns_.size, kW);
     const int workers =
-        workers_for(rows_.size * (area / (2 * kW) + 0.3 * (depth_.size + columns_.size) + 4) +
-                    area * (job_.packed ? 0.1 : 1.0));
-    // The depth of a pass depends on the matrix alone, so a row's result is the same in any batch.
-    Index width = even_piece(columns_.size, kMaxColumns, kColumns<T>);
-    pass_depth_ = even_piece(depth_.size, std::min<Index>(512, kWeightBytes / kItem / width), kW);
+        eager_workers_for(rows_.size * (area / (2 * kW) + 0.3 * (depth_.size + columns_.size) + 4) +
+                          area * (job_.packed ? 0.05 * kItem : 1.0));
+    Index width = pass_width(columns_);
     const bool whole_rows = job_.normalize || job_.lengths;
     if (whole_rows) width = round_up(columns_.size, kColumns<T>);
 
     // Tall blocks spread the cost of fetching, or packing, the weights.
-    const bool cached = job_.packed && area * kItem <= 2 * kWeightBytes;
+    const bool cached = job_.packed && area * kItem <= kCachedBytes;
     Index height = std::max<Index>(64, kResultBytes / (cached ? 8 : 1) / kItem / width);
-    if (workers > 1) {
-      const Index wanted = 4 * workers;
-      if (!job_.packed && !whole_rows) {
-        const Index strips = ceil_div(wanted, rows_.pieces(height));
-        width = std::min(
-            width, even_piece(columns_.size, std::max(columns_.size / strips, 4 * kColumns<T>),
-                              kColumns<T>));
-      }
-      const Index bands = ceil_div(job_.packed ? wanted : workers, columns_.pieces(width));
-      height = std::min(height, ceil_div(rows_.size, bands));
+    if (direct_ && !job_.packed) height *= 4;
+    // Each strip loads the left operand again, and each band the right, so tasks are near square.
+    const Index wanted = workers == 1 ? 1 : workers * (job_.packed && rows_.size > 64 ? 4 : 1);
+    if (!whole_rows) {
+      const auto square = static_cast<Index>(std::sqrt(1.0 * wanted * columns_.size / rows_.size));
+      const Index share = ceil_div(columns_.size, std::clamp<Index>(square, 1, wanted));
+      width = std::min(width, round_up(std::max(share, 4 * kColumns<T>), kColumns<T>));
     }
-    height = even_piece(rows_.size, height, kBlockRows);
-
     const Index strips = columns_.pieces(width);
-    std::vector<Scratch> scratch(workers);
-    spread_for(rows_.pieces(height) * strips, workers, [&](Index task, int worker) {
-      compute(rows_.piece(task / strips, height), columns_.piece(task % strips, width),
-              scratch[worker]);
+    Index bands = std::max(rows_.pieces(height), ceil_div(wanted, strips));
+    while (bands * strips % workers != 0 && bands * strips < 6 * workers) ++bands;
+    height = round_up(ceil_div(rows_.size, bands), kBlockRows);
+
+    spread_for(rows_.pieces(height) * strips, workers, [&](Index task, int) {
+      Borrowed<Scratch> scratch;
+      compute(rows_.piece(task / strips, height), columns_.piece(task % strips, width), scratch);
     });
     return finite_;
   }
 
  private:
+  Index pass_width(Range columns) const {
+    return even_piece(columns.size, job_.packed ? 2 * kMaxColumns : kMaxColumns, kColumns<T>);
+  }
+
   void compute(Range rows, Range columns, Scratch& scratch) {
     const Index stride = direct_ ? out_.rows.step() / kItem : tile_stride<T>(columns.size);
     T* const result = direct_ ? reinterpret_cast<T*>(out_.at(rows.first, columns.first))
@@ -123,11 +125,11 @@ class Projector {
         for (Index j = 0; j < columns.size; j += kW) {
           T* const to = result + i * stride + j;
           const P value = addend_ ? ploadu<P>(to) : P{};
-          pstoreu(to, finished(value, bias_.data() + columns.first + j, pset1<P>(clip_), poison));
+          pstoreu(to, finished(value, bias_.data(), columns.first + j, pset1<P>(clip_), poison));
         }
       }
     }
-    const Index width = even_piece(columns.size, kMaxColumns, kColumns<T>);
+    const Index width = pass_width(columns);
     for (Index c = 0; c < columns.pieces(width); ++c) {
       for (Index d = 0; d < depth_.pieces(pass_depth_); ++d) {
         if (d > 0) checkpoint();
@@ -160,15 +162,19 @@ class Projector {
     return pass;
   }
 
-  EIGEN_ALWAYS_INLINE static P finished(P value, const T* bias, P limit, P& poison) {
-    return checked_and_clipped(value + ploadu<P>(bias), limit, poison);
+  EIGEN_ALWAYS_INLINE static P finished(P value, const T* bias, Index column, P limit, P& poison) {
+    return checked_and_clipped(value + (bias ? ploadu<P>(bias + column) : P{}), limit, poison);
   }
 
+  // A panel stays in the L1 cache while the staged rows stream past it. The more panels there
+  // are to fetch, the more rows are staged.
   void multiply_pass(Range rows, const Pass& pass, T* result, Index stride, P& poison,
                      Scratch& scratch) const {
     const Index step = tile_stride<T>(pass.depth.size);
-    const Index height = std::max(left_.samples().column_major() ? kColumnMajorRows : kBlockRows,
-                                  kStageBytes / kItem / step / kBlockRows * kBlockRows);
+    const Index bytes =
+        std::clamp(pass.depth.size * pass.columns.size * kItem / 4, kStageBytes, kMostStageBytes);
+    const Index height = std::max<Index>(left_.samples().column_major() ? kColumnMajorRows : 8,
+                                         bytes / kItem / step / 8 * 8);
     T* const stage = scratch.stage.reserve(std::min(height, rows.size) * step);
     const Index strips = pass.columns.pieces(kColumns<T>);
     for (Index r = 0; r < rows.pieces(height); ++r) {
@@ -176,23 +182,27 @@ class Projector {
       left_.load(part, pass.depth, stage, step, scratch.raw);
       Lookahead ahead(left_.samples(), rows.piece(r + 1, height), pass.depth,
                       height / kBlockRows * strips);
-      Index i = 0;
+      Index done = 0;
       const auto multiply_rows = [&](auto count) {
         // A lone row takes several panels at once, to have enough independent sums.
         constexpr Index kPanels = count == 1 ? kLoneRowPanels : 1;
-        for (; i + count <= part.size; i += count) {
-          for (Index s = 0; s < strips; s += kPanels) {
-            const Range strip = pass.columns.piece(s / kPanels, kPanels * kColumns<T>);
-            T* const to = result + (r * height + i) * stride + s * kColumns<T>;
-            ahead.step();
-            with_packets<Arithmetic, kPanels * kBlockPackets>(strip.size, [&](auto packets) {
-              multiply_block<count, packets>(stage + i * step, step, pass,
-                                             pass.panels + s * pass.panel_step, strip, to, stride,
-                                             poison);
-            });
-          }
+        const Index first = std::exchange(done, part.size - (part.size - done) % count);
+        for (Index s = 0; s < strips && first < done; s += kPanels) {
+          const Range strip = pass.columns.piece(s / kPanels, kPanels * kColumns<T>);
+          T* const to = result + r * height * stride + s * kColumns<T>;
+          with_packets<Arithmetic, (count > kBlockRows ? 1 : kPanels * kBlockPackets)>(
+              strip.size, [&](auto packets) {
+                for (Index i = first; i < done; i += count) {
+                  ahead.step();
+                  multiply_block<count, packets>(stage + i * step, step, pass,
+                                                 pass.panels + s * pass.panel_step, strip,
+                                                 to + i * stride, stride, poison);
+                }
+              });
         }
       };
+      // One packet of columns needs more rows, for the same reason.
+      if (kBlockRows < 8 && pass.columns.size <= kW) multiply_rows(Constant<8>{});
       multiply_rows(Constant<kBlockRows>{});
       multiply_rows(Constant<kBlockRows / 2>{});
       multiply_rows(Constant<1>{});
@@ -210,13 +220,13 @@ class Projector {
     const auto sums =
         multiply<Arithmetic, Rows, Packets>(left, step, 1, panel, pass.depth.size, pass.panel_step);
     const bool first = pass.first, last = pass.last;
-    const T* const bias = bias_.data() + strip.first;
+    const T* const bias = bias_.data();
     const P limit = pset1<P>(clip_);
     P seen = poison;
     sums.for_each([&](Index i, Index j, P value) {
       T* const to = result + i * stride + j * kW;
       if (!first) value += ploadu<P>(to);
-      pstoreu(to, last ? finished(value, bias + j * kW, limit, seen) : value);
+      pstoreu(to, last ? finished(value, bias, strip.first + j * kW, limit, seen) : value);
     });
     poison = seen;
   }
@@ -238,7 +248,8 @@ class Projector {
   const T clip_;
   const bool direct_;  // whether the micro-kernel can write whole packets straight to `out`
   Buffer<T> bias_;
-  Index pass_depth_ = 0;
+  // This depends on the matrix alone, so a row's result is the same in any batch.
+  const Index pass_depth_ = even_piece(depth_.size, kPassDepth, kW);
   std::atomic<bool> finite_{true};
 };
 

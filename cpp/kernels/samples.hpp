@@ -9,7 +9,7 @@
 
 namespace eigenwhite {
 
-enum class Dtype { u8, i8, u16, i16, u32, i32, u64, i64, f16, f32, f64 };
+enum class Dtype { boolean, u8, i8, u16, i16, u32, i32, u64, i64, f16, f32, f64 };
 
 // Several array axes counted as one index, the last fastest. Strides are in bytes.
 class Axes {

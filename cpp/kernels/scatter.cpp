@@ -60,7 +60,8 @@ class SymmetricProduct {
     const Index partial_bytes = panel_offset(panels_) * sizeof(double);
     std::vector<Scratch> scratch(workers);
     std::vector<Totals> totals;
-    if (partial_bytes <= kPartialBytes && (tiles_ >= 4 * workers || panels_ <= 2)) {
+    if (tiles_ == 0 ||
+        (partial_bytes <= kPartialBytes && (tiles_ >= 4 * workers || panels_ <= 2))) {
       // Fixed chunks of rows, reduced in order. Spare chunks even out the threads' pace.
       const Index spare =
           workers == 1 ? 1 : std::clamp<Index>(kStageBytes * 16 / partial_bytes, 1, 8);
@@ -97,8 +98,9 @@ class SymmetricProduct {
            static_cast<Real>((static_cast<std::uint32_t>(tile + 1) * 2654435769u) >> 9) * 0x1p-23f;
   }
 
+  // The products are cleared as their first slab reaches them, while they are in cache.
   void clear(Totals& totals) const {
-    totals.products.filled(panel_offset(panels_), 0);
+    totals.products.reserve(panel_offset(panels_));
     totals.sums.filled(panels_ * kColumns, 0);
     totals.spread.filled(order_, 0);
     totals.diagonal.filled(order_, 0);
@@ -106,6 +108,7 @@ class SymmetricProduct {
 
   void accumulate_alone(Range tiles, Totals& totals, Scratch& scratch) {
     clear(totals);
+    if (tiles.size == 0) totals.products.filled(panel_offset(panels_), 0);
     const Index tile_bytes = tile_lanes() * sizeof(Lane);
     const bool totals_in_l1 = panel_offset(panels_) * Index{sizeof(double)} <= 4 * kStageBytes;
     const Index per_slab = totals_in_l1 ? 1 : std::max<Index>(1, kPrivateSlabBytes / tile_bytes);
@@ -120,7 +123,7 @@ class SymmetricProduct {
       Lookahead ahead(loader_.samples(), transposed_ ? all : next, transposed_ ? next : all,
                       blocks * part.size);
       for (Index p = 0; p < panels_; ++p) {
-        multiply_panels(part, slab, p, {p, panels_ - p}, totals, ahead);
+        multiply_panels(part, s == 0, slab, p, {p, panels_ - p}, totals, ahead);
       }
     }
   }
@@ -150,7 +153,7 @@ class SymmetricProduct {
       parallel_for(tasks.size(), workers, [&](Index task, int) {
         Lookahead none;
         const UnderflowWatch watch(underflowed_);
-        multiply_panels(part, slab, tasks[task].first, tasks[task].second, totals, none);
+        multiply_panels(part, s == 0, slab, tasks[task].first, tasks[task].second, totals, none);
       });
     }
   }
@@ -240,10 +243,14 @@ class SymmetricProduct {
   }
 
   // Adds the slab's products of panel p with each of the panels `below`.
-  void multiply_panels(Range tiles, const Lane* slab, Index p, Range below, Totals& totals,
-                       Lookahead& ahead) const {
+  void multiply_panels(Range tiles, bool first, const Lane* slab, Index p, Range below,
+                       Totals& totals, Lookahead& ahead) const {
     const Index left_edge = p * kColumns;
     for (Index q = below.first; q < below.end(); ++q) {
+      if (first) {
+        std::fill_n(totals.products.data() + panel_offset(p) + (q - p) * kColumns * kColumns,
+                    Range{0, height_}.piece(q, kColumns).size * kColumns, 0.0);
+      }
       for (Index t = 0; t < tiles.size; ++t) {
         const Index depth = ceil_div(rows_of({tiles.first + t, 1}).size, Arithmetic::kGroup);
         const double factor = dither(tiles.first + t), undo = 1 / (factor * factor);
@@ -294,17 +301,20 @@ class SymmetricProduct {
     double* const matrix = result.matrix;
     parallel_for(panels_, workers_for(2.0 * order_ * order_), [&](Index p, int) {
       const Range columns = Range{0, order_}.piece(p, kColumns);
-      const double* from = first.products.data() + panel_offset(p);
-      for (Index top = columns.first; top < order_; top += kBlockRows) {
-        for (Index j = 0; j < columns.size; ++j) {
-          const Index column = columns.first + j;
-          for (Index i = std::max(top, column); i < std::min(top + kBlockRows, order_); ++i) {
-            matrix[i * order_ + column] = matrix[column * order_ + i] =
-                from[(i - columns.first) * kColumns + j] -
-                Arithmetic::kRightBias * first.sums.data()[i];
-          }
-        }
+      const Index height = order_ - columns.first;
+      double* const panel = first.products.data() + panel_offset(p);
+      for (Index i = 0; Arithmetic::kRightBias != 0 && i < height; ++i) {
+        Flat(panel + i * kColumns, kColumns) -=
+            Arithmetic::kRightBias * first.sums.data()[columns.first + i];
       }
+      for (Index i = 0; i < columns.size; ++i) {
+        for (Index j = 0; j < i; ++j) panel[j * kColumns + i] = panel[i * kColumns + j];
+      }
+      constexpr Index item = sizeof(double);
+      const Block from{reinterpret_cast<char*>(panel), kColumns * item, item};
+      char* const corner = reinterpret_cast<char*>(matrix + columns.first * (order_ + 1));
+      copy_block(from, {corner, order_ * item, item}, height, columns.size, item);
+      copy_block(from, {corner, item, order_ * item}, height, columns.size, item);
     });
   }
 

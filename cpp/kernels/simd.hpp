@@ -117,10 +117,34 @@ EIGEN_ALWAYS_INLINE Packet<T> convert(V values) {
   return __builtin_convertvector(values, Vector<T, kLanes<T>>);
 }
 
+template <class P>
+struct Halves {
+  P high, low;
+};
+
+// 64-bit integers as two exact terms. Each half's bits become the mantissa of a power of two,
+// which is then subtracted: before AVX-512 no instruction converts them.
+template <class Source>
+EIGEN_ALWAYS_INLINE auto read_in_halves(const char* from) {
+  using Bits = Vector<std::uint64_t, kLanes<double>>;
+  using Doubles = Vector<double, kLanes<double>>;
+  constexpr std::uint64_t kSign = std::is_signed_v<Source> ? 1u << 31 : 0;
+  const Bits bits = read<Bits>(from);
+  return Halves<Doubles>{
+      Doubles((bits >> 32) ^ (0x4530000000000000 | kSign)) - (0x1p84 + kSign * 0x1p32),
+      Doubles((bits & 0xffffffff) | 0x4330000000000000) - 0x1p52};
+}
+
 template <class T, class Source>
 EIGEN_ALWAYS_INLINE Packet<T> read_as(const char* from) {
   if constexpr (std::is_same_v<Source, Eigen::half>) {
     return convert<T>(read_halves<kLanes<T>>(from));
+  } else if constexpr (std::is_same_v<Source, bool>) {
+    // Any byte but zero is true, and Pillow's is 255.
+    return pmin(read_as<T, std::uint8_t>(from), pset1<Packet<T>>(1));
+  } else if constexpr (std::is_integral_v<Source> && sizeof(Source) == 8 && sizeof(T) == 8) {
+    const auto [high, low] = read_in_halves<Source>(from);
+    return high + low;
   } else if constexpr (sizeof(Source) <= 2) {
     return convert<T>(read_small_integers<Source, kLanes<T>>(from));
   } else {

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <memory>
 #include <new>
+#include <utility>
 
 #include "runtime/index.hpp"
 
@@ -54,6 +55,21 @@ class Buffer {
   };
   std::unique_ptr<T, Free> data_;
   Index capacity_ = 0;
+};
+
+// The calling thread's Scratch, which it keeps between calls: allocating it, and faulting in its
+// pages, would dominate short ones. A call from a signal handler finds it gone, and makes its own.
+template <class Scratch>
+class Borrowed : public Scratch {
+ public:
+  Borrowed() : Scratch(std::move(kept())) {}
+  ~Borrowed() { kept() = std::move(static_cast<Scratch&>(*this)); }
+
+ private:
+  static Scratch& kept() {
+    thread_local Scratch scratch;
+    return scratch;
+  }
 };
 
 }  // namespace eigenwhite

@@ -21,7 +21,8 @@ using Clock = std::chrono::steady_clock;
 // Long enough to bridge the steps of one kernel, too short to take a core from anyone else.
 constexpr std::chrono::microseconds kSpinTime{100};
 constexpr std::chrono::milliseconds kPollInterval{100};
-constexpr double kCyclesPerWorker = 150e3;
+constexpr double kCyclesPerWorker = 150e3, kCyclesPerWakefulWorker = 24e3;
+constexpr int kLooksPerYield = 64;
 constexpr int kMaxThreads = 1024;
 
 struct Cancelled {};
@@ -52,7 +53,7 @@ std::atomic<int> requested_threads{0};
 thread_local int thread_limit = 0;
 thread_local Job* current_job = nullptr;
 thread_local void (*current_poll)() = nullptr;
-thread_local Clock::time_point last_poll;
+thread_local Clock::time_point last_poll, last_busy;
 
 void Job::drain(int worker) {
   Job* const outer = std::exchange(current_job, this);
@@ -65,10 +66,26 @@ void Job::drain(int worker) {
   current_job = outer;
 }
 
+// Returns whether the condition was met in time.
 template <class Condition>
-void spin_until(Condition met) {
-  const auto deadline = Clock::now() + kSpinTime;
-  while (!met() && Clock::now() < deadline) std::this_thread::yield();
+bool spin_until(Condition met) {
+  if (met()) return true;
+  for (const auto deadline = Clock::now() + kSpinTime; Clock::now() < deadline;) {
+    for (int look = 0; look < kLooksPerYield; ++look) {
+#ifdef __x86_64__
+      __builtin_ia32_pause();
+#endif
+      if (met()) return true;
+    }
+    std::this_thread::yield();
+  }
+  return false;
+}
+
+// A thread that blocks on a mutex sleeps for far longer than any holder keeps this one.
+std::unique_lock<std::mutex> locked(std::mutex& mutex) {
+  if (!spin_until([&] { return mutex.try_lock(); })) mutex.lock();
+  return {mutex, std::adopt_lock};
 }
 
 class Pool {
@@ -77,7 +94,7 @@ class Pool {
     if (busy_.exchange(true)) return false;
     grow(job.workers - 1);
     {
-      std::lock_guard lock(mutex_);
+      const auto lock = locked(mutex_);
       job_ = &job;
       ++generation_;
     }
@@ -100,7 +117,7 @@ class Pool {
   void await_helpers(Job& job) {
     const auto done = [&] { return job.helping == 0; };
     spin_until(done);
-    std::unique_lock lock(mutex_);
+    auto lock = locked(mutex_);
     job_ = nullptr;
     while (!finished_.wait_for(lock, kPollInterval, done)) {
       lock.unlock();
@@ -113,7 +130,7 @@ class Pool {
     for (unsigned seen = 0;;) {
       const auto posted = [&] { return generation_ != seen; };
       spin_until(posted);
-      std::unique_lock lock(mutex_);
+      auto lock = locked(mutex_);
       posted_.wait(lock, posted);
       seen = generation_;
       Job* const job = job_;
@@ -122,7 +139,7 @@ class Pool {
       ++job->helping;
       lock.unlock();
       job->drain(worker);
-      lock.lock();
+      lock = locked(mutex_);
       --job->helping;
       finished_.notify_one();
     }
@@ -175,6 +192,13 @@ int workers_for(double cycles) {
   return useful < 2 ? 1 : static_cast<int>(std::min<double>(useful, num_threads()));
 }
 
+int eager_workers_for(double cycles) {
+  if (cycles < 2 * kCyclesPerWakefulWorker) return 1;
+  const auto now = Clock::now();
+  const bool wakeful = now - std::exchange(last_busy, now) < kSpinTime;
+  return std::max(workers_for(cycles), wakeful ? std::min(2, num_threads()) : 1);
+}
+
 void parallel_for(Index tasks, int workers, const std::function<void(Index, int)>& body) {
   if (workers <= 1 || tasks <= 1) {
     for (Index task = 0; task < tasks; ++task) {
@@ -185,6 +209,7 @@ void parallel_for(Index tasks, int workers, const std::function<void(Index, int)
   }
   Job job{tasks, static_cast<int>(std::min<Index>(workers, tasks)), body};
   if (!pool->try_run(job)) job.drain(0);
+  last_busy = Clock::now();
   if (job.error) std::rethrow_exception(job.error);
 }
 

@@ -17,6 +17,9 @@ int limit_this_thread(int count);
 
 // How many threads repay their wake-up on a job of about this many CPU cycles.
 int workers_for(double cycles);
+// The same, but a shorter job gets a helper if it follows another so soon that one stays awake.
+// The count then depends on timing, so the result must not depend on the count.
+int eager_workers_for(double cycles);
 
 // Calls body(task, worker) for each task in [0, tasks), with worker in [0, workers). Which worker
 // gets a task varies, so results must depend on the task alone. The caller takes part, and does

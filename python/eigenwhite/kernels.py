@@ -6,7 +6,7 @@ import numpy as np
 
 from . import memory
 from ._types import Data, Floats
-from .engine import lapack
+from .engine import eigensolver
 from .engine.moments import moments_of
 from .engine.solve import enough
 from .engine.spectrum import orient
@@ -47,7 +47,7 @@ def eigh(C: Data, solver: str = "auto") -> tuple[Floats, Floats]:
     parameters.choice("solver", solver, ("auto", "eigen", "lapack"))
     matrix = symmetric_matrix(C, "C")
     memory.require(32 * matrix.size, f"Decomposing a {matrix.shape} matrix", "Use a smaller one.")
-    values, vectors = lapack.eigh(matrix.copy(), solver=solver)
+    values, vectors = eigensolver.eigh(matrix.copy(), solver=solver)
     orient(vectors)
     return values, np.transpose(vectors)
 

@@ -42,6 +42,17 @@ def test_large_integers_lose_no_digits(rng):
     assert_close(ew.kernels.covariance(small + 2**60), reference.covariance(small))
 
 
+@pytest.mark.parametrize(("dtype", "base"), [("i8", -50), ("i8", -(2**63)), ("u8", 2**64 - 100)])
+def test_the_whole_range_of_64_bit_integers(rng, dtype, base):
+    small = rng.integers(0, 100, (500, 4)).astype(dtype)
+    assert_close(ew.kernels.covariance(small + base), reference.covariance(small))
+
+
+def test_any_byte_but_zero_is_true(rng):
+    raw = rng.choice(np.array([0, 1, 255], np.uint8), (300, 21))
+    assert_close(ew.kernels.covariance(raw.view(bool)), reference.covariance((raw > 0) * 1.0))
+
+
 def test_one_hot_rounding_does_not_add_up(rng):
     X = np.eye(30, dtype="f4")[rng.integers(0, 30, 200_000)]
     assert_close(ew.kernels.covariance(X), reference.covariance(X.astype("f8")), 2e-6)

@@ -5,7 +5,7 @@ from eigenwhite.engine.operand import product
 from support import DTYPES, LAYOUTS, assert_close, result_dtype, values
 
 SHAPES = [(1, 1, 1), (1, 700, 100), (3, 5, 2), (13, 16, 16), (130, 33, 49), (7, 1100, 401)]
-SHAPES += [(5000, 9, 7), (700, 530, 390)]
+SHAPES += [(5000, 9, 7), (45, 600, 3), (2, 300, 900), (700, 530, 390)]
 
 
 def check(rng, X, outputs, out=None):

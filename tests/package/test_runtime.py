@@ -74,6 +74,46 @@ def test_eight_threads_at_once(rng):
         assert all(pool.map(lambda job: (job(X) == expected).all(), jobs))
 
 
+def test_threaded_fits_give_blas_its_threads_back():
+    counts = run_python("""
+        import threadpoolctl, scipy.linalg
+        from concurrent.futures import ThreadPoolExecutor
+        from eigenwhite.engine import blas_threads
+        def counts():
+            pools = threadpoolctl.ThreadpoolController().select(user_api="blas").info()
+            return {pool["num_threads"] for pool in pools}
+        before, first, second = counts(), blas_threads.limit(0), blas_threads.limit(0)
+        with ThreadPoolExecutor(1) as pool:
+            first.__enter__()
+            pool.submit(second.__enter__).result()
+            first.__exit__(None, None, None)
+            assert counts() <= {1}
+            pool.submit(second.__exit__, None, None, None).result()
+        print(counts() == before)
+    """)
+    assert counts == "True"
+
+
+@pytest.mark.parametrize("rows", [1000, 10**11])
+def test_exit_while_a_daemon_thread_is_in_a_kernel(rows):
+    output = run_python(f"""
+        import threading, time
+        X = np.broadcast_to(np.random.default_rng(0).random(100), ({rows}, 100))
+        def loop():
+            while True:
+                ew.kernels.covariance(X)
+        class Slow:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.3)
+        import sys
+        sys.keeps_exit_waiting = Slow()
+        threading.Thread(target=loop, daemon=True).start()
+        time.sleep(0.2)
+        print("done")
+    """)
+    assert output == "done"
+
+
 def test_ctrl_c_stops_a_kernel_and_keeps_the_model():
     # Left alone, this fit would take days.
     output = run_python("""

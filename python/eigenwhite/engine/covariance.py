@@ -5,6 +5,7 @@ import numpy as np
 from .._types import Floats
 from . import lapack
 from .accuracy import CLEARANCE, FLOAT64_ERROR
+from .eigensolver import eigenvalues_of, eigh
 from .operand import largest, product
 from .problem import Problem
 from .rescaled import spectrum_from_scaled
@@ -32,7 +33,7 @@ def solve_directly(problem: Problem) -> Spectrum | None:
         settled = count == len(values) or values[count - 1] > surely_clear(values)
         return count if settled else len(values)
 
-    values, vectors = lapack.eigh(covariance, wanted)
+    values, vectors = eigh(covariance, wanted)
     top, clear = values.item(0), surely_clear(values)
     solver_error = FLOAT64_ERROR * top
     rank, errors = len(values), None
@@ -81,14 +82,14 @@ def _all_null(problem: Problem, directions: Floats, most_variance: float) -> boo
         return False
     basis = problem.embedded(lapack.orthonormal_rows(directions) / sizes)
     measured = problem.measure(basis)
-    return bool(measured.trace() < floor or lapack.eigh(measured, lambda _: 0)[0][0] < floor)
+    return bool(measured.trace() < floor or eigenvalues_of(measured)[0] < floor)
 
 
 def solve_rescaled(problem: Problem) -> Spectrum:
     """Decompose with the features scaled alike, and go back to the data for faint directions."""
     sizes = problem.restricted(problem.sizes)
     scaled = problem.restricted(problem.covariance()) / sizes / sizes[:, None]
-    values, vectors = lapack.eigh(scaled)
+    values, vectors = eigh(scaled)
     error = float((problem.restricted(problem.uncertainty()) / sizes**2).max())
     error += FLOAT64_ERROR * float(values[0])
     floor = problem.promise.floor**2
@@ -111,7 +112,7 @@ def _refine(
 ) -> tuple[Floats, Floats]:
     """Measure the data roughly whitened, where a pass is accurate in every direction."""
     roots = np.sqrt(values)[:, None]
-    variances, rotation = lapack.eigh(problem.measure(problem.embedded(vectors / roots / sizes)))
+    variances, rotation = eigh(problem.measure(problem.embedded(vectors / roots / sizes)))
     factor = product(np.sqrt(np.maximum(variances, 0))[:, None] * rotation, roots * vectors)
     _, deviations, vectors = lapack.svd(factor)
     return deviations**2, vectors

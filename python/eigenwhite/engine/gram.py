@@ -4,8 +4,8 @@ import numpy as np
 
 from .. import _native
 from .._types import Array, Floats
-from . import lapack
 from .accuracy import CLEARANCE, FLOAT64_ERROR
+from .eigensolver import eigenvalues_of, eigh
 from .operand import Operand, exact_origin, product
 from .problem import Problem
 from .spectrum import Spectrum
@@ -30,7 +30,7 @@ def solve_by_gram(problem: Problem) -> Spectrum | None:
         count = problem.rule.examined(values, problem.total)
         return count if count <= rank_of(values) else len(values)
 
-    values, mixtures = lapack.eigh(matrix, wanted)
+    values, mixtures = eigh(matrix, wanted)
     del matrix
     rank = rank_of(values)
     if roots is not None:
@@ -52,7 +52,7 @@ def solve_by_gram(problem: Problem) -> Spectrum | None:
 
 def _largest_square(rows: Floats) -> float:
     """The largest squared singular value."""
-    return float(lapack.eigh(_native.gram(Operand(rows), "float64"), lambda _: 0)[0][0])
+    return float(eigenvalues_of(_native.gram(Operand(rows), "float64"))[0])
 
 
 def _inner_products(problem: Problem, array: Array, roots: Floats | None) -> tuple[Floats, float]:

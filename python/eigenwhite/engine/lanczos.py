@@ -8,6 +8,7 @@ import numpy as np
 from .. import memory
 from .._types import Floats
 from . import lapack
+from .eigensolver import eigh
 from .operand import Operand, product, weighted_outer
 
 _MOST_STEPS = 5000
@@ -75,7 +76,7 @@ def _iterate(search: Search, block: int, rng: np.random.Generator) -> tuple[Floa
         full = size + block > room and not search.steps
         if last or full or spent >= next_look:
             lower = np.tril(projected[:size, :size])
-            values, mixtures = lapack.eigh(lower + np.tril(lower, -1).T)
+            values, mixtures = eigh(lower + np.tril(lower, -1).T)
             count = search.wanted(values * unit)
             ends = np.ascontiguousarray(mixtures[:count, newest])
             squares = (product(ends, weighted_outer(rest.T)) * ends).sum(axis=1)
@@ -122,7 +123,7 @@ def _next_block(
 ) -> Floats:
     """An orthonormal block beyond the basis, which spans `rest` as far as there is room."""
     count = min(block, basis.shape[1] - len(basis))
-    values, rotation = lapack.eigh(weighted_outer(rest.T))
+    values, rotation = eigh(weighted_outer(rest.T))
     if count == len(rest) and values[-1] > max(1e-10 * values[0], (100 * rounding) ** 2):
         rows = product(rotation / np.sqrt(values)[:, None], rest)
     else:
@@ -136,5 +137,5 @@ def _next_block(
         _remove(basis, rows)
         rows = lapack.orthonormal_rows(rows)
     _remove(basis, rows)
-    values, rotation = lapack.eigh(weighted_outer(rows.T))
+    values, rotation = eigh(weighted_outer(rows.T))
     return product(rotation / np.sqrt(values)[:, None], rows)

@@ -7,8 +7,9 @@ import numpy as np
 
 from .. import _native
 from .._types import Array, Data, Floats, Shape
-from ..engine import accuracy, lapack
+from ..engine import accuracy
 from ..engine.affine import Affine, Linear
+from ..engine.eigensolver import eigenvalues_of, eigh
 from ..inputs import parameters
 from ..inputs.images import Images, Stack, is_collection, require_size
 from ..inputs.values import as_array
@@ -82,9 +83,9 @@ def noise_variance(covariance: Floats, size: Shape, count: float) -> float:
     while part[0] * part[1] * channels * _PATCHES_A_VALUE > count and part[0] * part[1] > 6:
         part[part[1] > part[0]] -= 1
     corner = np.arange(len(covariance)).reshape(*size, channels)[: part[0], : part[1]].ravel()
-    values = np.maximum(lapack.eigh(covariance[np.ix_(corner, corner)], lambda _: 0)[0], 0)
+    values = np.maximum(eigenvalues_of(covariance[np.ix_(corner, corner)]), 0)
     # Channels that repeat others, as in grey stored as RGB, add directions that hold no noise.
-    colours = lapack.eigh(covariance[:channels, :channels].copy())[0]
+    colours = eigh(covariance[:channels, :channels].copy())[0]
     distinct = max(1, int(np.count_nonzero(colours > 1e-10 * colours[0])))
     values = values[: max(1, min(distinct * part[0] * part[1], int(count) - 1))]
     lengths = np.arange(len(values), 0, -1)
@@ -97,7 +98,7 @@ def noise_variance(covariance: Floats, size: Shape, count: float) -> float:
 def _denoise(image: Stack, size: Shape, sigma: float | None, out: Array) -> None:
     scatter = patch_moments([Patches(image, None, None)], size)
     assert scatter is not None
-    values, basis = lapack.eigh(scatter.matrix / scatter.weight)
+    values, basis = eigh(scatter.matrix / scatter.weight)
     if sigma is None:
         sigma = math.sqrt(noise_variance(scatter.matrix / scatter.weight, size, scatter.count))
     if values[0] <= 0 or sigma <= accuracy.ROUNDOFF32 * math.sqrt(values[0]):

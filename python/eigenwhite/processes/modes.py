@@ -10,6 +10,7 @@ from .. import memory
 from .._types import Array, Floats
 from ..covariances import Covariance
 from ..engine import accuracy, lapack
+from ..engine.eigensolver import eigenvalues_of, eigh
 from ..engine.gains import GainRule
 from ..engine.lanczos import Search, leading_pairs
 from ..engine.moments import Scatter
@@ -64,7 +65,7 @@ def _kept(values: Floats, vectors: Floats, trace: float, rule: GainRule) -> Mode
 
 def _decomposed(matrix: Floats, rule: GainRule) -> Modes:
     trace = float(matrix.trace())
-    return _kept(*lapack.eigh(matrix, lambda values: rule.examined(values, trace)), trace, rule)
+    return _kept(*eigh(matrix, lambda values: rule.examined(values, trace)), trace, rule)
 
 
 def _iterated(
@@ -154,9 +155,7 @@ def _rescaled(matrix: Floats, rule: GainRule) -> Modes:
 
     def extremes(usable: Array) -> tuple[float, float]:
         scale = 1 / np.sqrt(np.abs(variances[usable]))
-        values = lapack.eigh(matrix[np.ix_(usable, usable)] * scale * scale[:, None], lambda _: 0)[
-            0
-        ]
+        values = eigenvalues_of(matrix[np.ix_(usable, usable)] * scale * scale[:, None])
         return values[-1], values[0]
 
     usable = (variances > 0) | (variances < -_ROUNDED * variances.max())

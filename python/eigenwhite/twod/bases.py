@@ -9,8 +9,9 @@ import numpy as np
 from .. import chunked
 from .._cached import cached
 from .._types import FLOAT32, FLOAT64, Array, Data, Floats
-from ..engine import accuracy, lapack
+from ..engine import accuracy
 from ..engine.affine import Affine, Linear
+from ..engine.eigensolver import eigh
 from ..engine.gains import GainRule
 from ..engine.moments import Scatter, Weights
 from ..engine.solve import Task, solve_moments
@@ -93,7 +94,7 @@ class Bases(Record, tag="bases"):
             rounds, before = rounds + 1, kept
             for side, other in _OTHER.items():
                 matrix = source.scatter(Bases(self.mean, {other: sides[other]}), side) / divisor
-                values, vectors = lapack.eigh(matrix)
+                values, vectors = eigh(matrix)
                 count, total = len(sides[side].components), sides[side].total
                 orient(vectors := vectors[:count].copy())
                 sides[side] = Basis(vectors, np.maximum(values[:count], 0), total)

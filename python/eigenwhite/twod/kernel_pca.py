@@ -9,8 +9,8 @@ import numpy as np
 from .. import memory
 from .._cached import cached
 from .._types import Array, Data, Floats
-from ..engine import lapack
 from ..engine.affine import Affine, Linear
+from ..engine.eigensolver import eigh
 from ..engine.moments import NonFiniteError, accumulate, merge, moments_of
 from ..engine.operand import Operand, materialize, product
 from ..engine.solve import enough
@@ -166,12 +166,12 @@ class KernelTwoDPCA(StackTransformer[KernelState], tag="KernelTwoDPCA"):
         assert scatter is not None
 
         # φ(x) = K^−½·k(x) has the kernel's inner products within the landmarks' span.
-        values, vectors = lapack.eigh(similarity.to(landmarks))
+        values, vectors = eigh(similarity.to(landmarks))
         clear = values > _FAINTEST * values[0]
         variances, weights, total = np.zeros(count), np.zeros((count, most)), 0.0
         if clear.any():
             root = vectors[clear] / np.sqrt(values[clear, None])
-            values, axes = lapack.eigh(scatter.along(root) / scatter.divisor(1))
+            values, axes = eigh(scatter.along(root) / scatter.divisor(1))
             live = min(count, np.count_nonzero(values > _FAINTEST * abs(values[0])))
             variances[:live], weights[:live] = values[:live], product(axes[:live], root)
             orient(weights)

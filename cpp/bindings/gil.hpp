@@ -1,0 +1,44 @@
+// Lets other Python threads run, and Ctrl-C through, while a kernel works.
+#pragma once
+
+#include <pybind11/pybind11.h>
+#include <unistd.h>
+
+#include "runtime/pool.hpp"
+
+namespace eigenwhite {
+
+class WithoutGil {
+ public:
+  WithoutGil() : state_(PyEval_SaveThread()) {}
+  ~WithoutGil() { retake(state_); }
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+
+ private:
+  // At exit, Python may end a daemon thread that asks for the GIL by unwinding its
+  // stack, which would abort in a destructor. Such a thread waits here for the process to end.
+  __attribute__((noinline)) static void retake(PyThreadState* state) {
+    struct Trap {
+      bool armed = true;
+      ~Trap() {
+        while (armed) pause();
+      }
+    } trap;
+    PyEval_RestoreThread(state);
+    trap.armed = false;
+  }
+
+  static void check_signals() {
+    retake(PyGILState_GetThisThreadState());
+    const struct Release {
+      ~Release() { PyEval_SaveThread(); }
+    } release;
+    if (PyErr_CheckSignals() != 0) throw pybind11::error_already_set();
+  }
+
+  PyThreadState* const state_;
+  InterruptScope interrupts_{check_signals};
+};
+
+}  // namespace eigenwhite

@@ -1,0 +1,62 @@
+"""Symmetric eigenproblems. Our kernels reduce the matrix, and Eigen or LAPACK solves the rest."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .. import _native
+from .._types import Floats
+from . import lapack
+
+Wanted = Callable[[Floats], int]
+
+# Up to here Eigen's whole solver has the least overhead.
+_ONE_CALL_LIMIT = 32
+# Up to here its iteration is about as fast as LAPACK's, and spares the import of SciPy.
+_EIGEN_LIMIT = 128
+# Inverse iteration pays for up to this share of the vectors.
+_FEW = 1 / 5
+# It needs their eigenvalues this far apart, relative to the largest.
+_DISTINCT = 1e-10
+
+
+def eigh(matrix: Floats, wanted: Wanted = len, solver: str = "auto") -> tuple[Floats, Floats]:
+    """All eigenvalues, descending, and as rows the first `wanted(eigenvalues)` eigenvectors.
+
+    The matrix may be overwritten. `wanted` may be asked about rough eigenvalues first.
+    """
+    order = len(matrix)
+    if order <= {"auto": _ONE_CALL_LIMIT, "eigen": order, "lapack": 1}[solver]:
+        values, vectors = _native.eigh(matrix)
+        return values, vectors[: wanted(values)]
+    matrix = np.ascontiguousarray(matrix)
+    diagonal, off_diagonal, factors = _native.tridiagonalize(matrix)
+    if solver == "auto" and order <= _EIGEN_LIMIT:
+        values, vectors = _native.tridiagonal_eigh(diagonal, off_diagonal)
+    else:
+        values, vectors = _by_lapack(diagonal, off_diagonal, wanted)
+    count = wanted(values)
+    vectors = vectors if count == len(vectors) else vectors[:count].copy()
+    _native.apply_reflectors(matrix, factors, vectors)
+    return values, vectors
+
+
+def eigenvalues_of(matrix: Floats) -> Floats:
+    """Descending. The matrix may be overwritten."""
+    return eigh(matrix, lambda _: 0)[0]
+
+
+def _by_lapack(diagonal: Floats, off_diagonal: Floats, wanted: Wanted) -> tuple[Floats, Floats]:
+    few = _FEW * len(diagonal)
+    # Negated, so that the eigenvalues descend, and of order 1, which inverse iteration needs.
+    unit = -max(np.abs(diagonal).max(), np.abs(off_diagonal).max()) or -1.0
+    scaled = diagonal / unit, off_diagonal / unit
+    if wanted(np.sort(diagonal)[::-1]) <= few:
+        values = lapack.tridiagonal_eigenvalues(*scaled)
+        count = wanted(values * unit)
+        if count == 0:
+            return values * unit + 0, np.empty((0, len(values)))
+        if count <= few and np.diff(values[: count + 1]).min() > _DISTINCT:
+            return values * unit + 0, lapack.tridiagonal_eigenvectors(*scaled, values[:count])
+    values, vectors = lapack.tridiagonal_eigenpairs(*scaled)
+    return values * unit + 0, vectors
