@@ -1,6 +1,8 @@
-"""Times every public operation on random shapes: `python -m bench.sweep [--seed S] [--draws N]`."""
+"""Times the public operations on random shapes: `python -m bench.sweep [--seed S] [--draws N]`."""
 
 import argparse
+import math
+import re
 import time
 import warnings
 from collections import defaultdict
@@ -16,30 +18,31 @@ NOTICEABLE_SECONDS = 2e-4
 
 
 def seconds(run):
-    """The best of at least three calls, and of all that fit in 50 ms."""
+    """The best of at least two calls, and of all that fit in 30 ms."""
     times = []
-    while len(times) < 3 or sum(times) < 0.05:
+    while len(times) < 2 or sum(times) < 0.03:
         start = time.perf_counter()
         run()
         times.append(time.perf_counter() - start)
     return min(times)
 
 
-def sweep(seed, draws, only):
+def sweep(seed, draws, pattern):
     for draw in range(draws):
         rng, maker = np.random.default_rng([seed, draw]), MAKERS[draw % len(MAKERS)]
         threads = 1 if rng.random() < 0.3 else None
-        if only not in (None, maker.__name__):
-            continue
         with threadpoolctl.threadpool_limits(threads):
             for operation, description, runs in maker(rng):
-                times = {}
-                for contender, run in runs.items():
+                shape = f"#{draw} {description}" + ", 1 thread" * bool(threads)
+                if not re.search(pattern, f"{operation}, {shape}"):
+                    continue
+                # Each contender has two turns, so that a busy moment can't decide the race.
+                times = dict.fromkeys(runs, math.inf)
+                for contender, run in [*runs.items()] * 2:
                     time.sleep(0 if threads else REST_SECONDS / 2)
-                    times[contender] = seconds(run)
+                    times[contender] = min(times[contender], seconds(run))
                 ours = times.pop(OURS)
                 peer = min(times, key=times.get)
-                shape = f"#{draw} {description}" + ", 1 thread" * bool(threads)
                 yield times[peer] / ours, operation, shape, ours, peer, times[peer]
 
 
@@ -48,7 +51,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--draws", type=int, default=60)
     parser.add_argument("--worst", type=int, default=20, help="how many jobs to list")
-    parser.add_argument("--only", choices=sorted({maker.__name__ for maker in MAKERS}))
+    parser.add_argument("--only", default="", help="a pattern for the jobs to time, as listed")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     results = list(sweep(options.seed, options.draws, options.only))
@@ -63,11 +66,11 @@ def main():
     print(
         "| operation | jobs | geometric mean | worst | slower than a peer |\n|---|---|---|---|---|"
     )
-    for operation, some in ratios.items():
+    for operation, some in filter(lambda item: item[1], ratios.items()):
         mean, slower = np.exp(np.log(some).mean()), sum(ratio < 1 for ratio in some)
         print(f"| {operation} | {len(some)} | {mean:.2f}× | {min(some):.2f}× | {slower} |")
     print("\nThe worst:")
-    shown = [result for result in noticeable if result[1] not in ("save", "load")]
+    shown = [result for result in noticeable if options.only or result[1] not in ("save", "load")]
     for ratio, operation, shape, ours, peer, theirs in shown[: options.worst]:
         print(f"{ratio:.2f}× {operation}, {shape}: {ours * 1e3:.3g} ms, {peer} {theirs * 1e3:.3g}")
 

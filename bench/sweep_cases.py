@@ -9,7 +9,7 @@ import eigenwhite as ew
 import numpy as np
 import pandas
 from eigenwhite import reference
-from sklearn import decomposition
+from sklearn import decomposition, kernel_approximation, neighbors, pipeline
 
 from . import inputs
 from .bench_images import folded, torch_blend, torch_patches
@@ -160,6 +160,9 @@ def tables(rng):
                     "NumPy": lambda: reference.whiten(plain, shrinkage=0.01),
                 },
             )
+    if features <= 1500 and axis is None and weights is None:
+        recolorings = {OURS: lambda: ew.recolor(X, X), "NumPy": lambda: reference.recolor(X, X)}
+        yield "recolor", description, recolorings
     yield from files(model, description, arrays_in(model))
 
 
@@ -263,6 +266,44 @@ def stacks(rng):
     inverses = {OURS: lambda: model.inverse_transform(Z), "NumPy": rebuild}
     yield "TwoDPCA.inverse_transform", description, inverses
 
+    gallery, queries = images[:2000:2], images[1:2000:2]
+    labels = np.arange(len(gallery)) % 5
+    neighbours = pipeline.make_pipeline(
+        decomposition.PCA(min(kept, len(gallery))), neighbors.KNeighborsClassifier(1)
+    )
+    recognizer = ew.Recognizer(ew.PCA(min(kept, len(gallery))), metric="euclidean")
+
+    def rows(stack):
+        return reference.tables.as_floats(stack).reshape(len(stack), -1)
+
+    yield (
+        "Recognizer.fit and predict",
+        f"{gallery.shape} {images.dtype} to {kept}",
+        {
+            OURS: lambda: recognizer.fit(gallery, labels).predict(queries),
+            "scikit-learn": lambda: neighbours.fit(rows(gallery), labels).predict(rows(queries)),
+        },
+    )
+
+    few = images[: max(2, 20_000 // height)]
+    landmarks = min(len(few) * height, log_uniform(rng, kept + 1, 512))
+    kernel_pca = pipeline.make_pipeline(
+        kernel_approximation.Nystroem(n_components=landmarks), decomposition.PCA(kept)
+    )
+
+    def lines():
+        centred = rows(few) - rows(few).mean(axis=0)
+        return centred.reshape(-1, width) / np.sqrt(np.square(centred).mean())
+
+    yield (
+        "KernelTwoDPCA.fit_transform",
+        f"{few.shape} {images.dtype} to {kept}, {landmarks} landmarks",
+        {
+            OURS: lambda: ew.KernelTwoDPCA(kept, n_landmarks=landmarks).fit_transform(few),
+            "scikit-learn": lambda: kernel_pca.fit_transform(lines()),
+        },
+    )
+
 
 def processes(rng):
     points, length = np.linspace(0, 1, log_uniform(rng, 10, 1500)), 10 ** rng.uniform(-2, 0)
@@ -288,6 +329,12 @@ def processes(rng):
             OURS: lambda: kl.sample(paths, rng),
             "NumPy": lambda: rng.standard_normal((paths, len(factor))) @ factor + kl.mean_,
         },
+    )
+    drawn, readers = kl.sample(paths, rng), (kl.modes_ * kl.weights_).T
+    yield (
+        "KLExpansion.transform",
+        f"{description}, {paths} paths",
+        {OURS: lambda: kl.transform(drawn), "NumPy": lambda: (drawn - kl.mean_) @ readers},
     )
 
 
