@@ -52,10 +52,12 @@ function(add_kernels isa)
     cpp/kernels/copy.cpp
     cpp/kernels/eigh.cpp
     cpp/kernels/filter_bank.cpp
+    cpp/kernels/gaussian.cpp
     cpp/kernels/lags.cpp
     cpp/kernels/load.cpp
     cpp/kernels/moments.cpp
     cpp/kernels/project.cpp
+    cpp/kernels/project_columns.cpp
     cpp/kernels/reflectors.cpp
     cpp/kernels/scatter.cpp
     cpp/kernels/shrink.cpp

@@ -6,6 +6,7 @@
 #include "kernels/contrast.hpp"
 #include "kernels/convolve.hpp"
 #include "kernels/filter_bank.hpp"
+#include "kernels/gaussian.hpp"
 #include "kernels/lags.hpp"
 #include "kernels/project.hpp"
 #include "kernels/shrink.hpp"
@@ -136,6 +137,14 @@ py::array bind_shrink(const py::array& coefficients, py::handle pilot, double le
   });
 }
 
+void bind_gaussian(Doubles values, const Doubles& samples, double gamma) {
+  require(values.ndim() == 2 && samples.ndim() == 2 && values.shape(0) == samples.shape(0),
+          "expected one row of values for each sample");
+  const WithoutGil released;
+  gaussian(values.mutable_data(), values.shape(0), values.shape(1), samples.data(),
+           samples.shape(1), gamma);
+}
+
 bool bind_normalize_contrast(py::handle array, Index height, Index width, double eps,
                              double eps_share, py::handle out) {
   const Contrast job{images_holding(array, 1, 1), height, width, eps, eps_share};
@@ -156,6 +165,7 @@ void define_image_kernels(py::module_& module) {
   module.def("convolve", bind_convolve);
   module.def("overlap_add", bind_overlap_add);
   module.def("shrink", bind_shrink);
+  module.def("gaussian", bind_gaussian, py::arg().noconvert(), py::arg(), py::arg());
   module.def("normalize_contrast", bind_normalize_contrast);
 }
 

@@ -93,8 +93,9 @@ Lookahead::Lookahead(const Samples& samples, Range rows, Range features, Index s
 }
 
 template <class T>
-Loader<T>::Loader(const Operand& operand)
-    : samples_(operand.samples),
+Loader<T>::Loader(const Operand& operand, bool transposed)
+    : samples_(transposed ? operand.samples.transposed() : operand.samples),
+      transposed_(transposed),
       preparation_(operand.preparation),
       period_(operand.period),
       pitch_(round_up(operand.features(), kLanes<T>) + kLanes<T>),
@@ -148,6 +149,16 @@ void Loader<T>::convert_rows(const char* from, Index step, Range rows, Range fea
   if (!shift_) {
     for (Index i = 0; i < rows.size; ++i) {
       convert_row([&](Index j) { return read_as<T, Source>(from + j * sizeof(Source)); });
+    }
+    return;
+  }
+  if (transposed_) {
+    for (Index i = rows.first; i < rows.end(); ++i) {
+      const P shift = pset1<P>(shift_[i]), scale = pset1<P>(scale_[i]),
+              offset = pset1<P>(offset_[i]);
+      convert_row([&](Index j) {
+        return pmadd(read_shifted<T, Source>(from + j * sizeof(Source), shift), scale, offset);
+      });
     }
     return;
   }

@@ -35,7 +35,8 @@ struct LoadScratch {
 template <class T>
 class Loader {
  public:
-  explicit Loader(const Operand& operand);
+  // A `transposed` loader reads the operand's transpose. It takes no picks, preparation or period.
+  explicit Loader(const Operand& operand, bool transposed = false);
 
   // tile(i, j) = operand(rows.first + i, features.first + j). Rows are `stride` apart, and each
   // is padded with zeros to a whole number of packets.
@@ -51,6 +52,7 @@ class Loader {
   void load_prepared(Range rows, Range features, T* tile, Index stride, LoadScratch& scratch) const;
 
   const Samples samples_;
+  const bool transposed_;
   const std::optional<Preparation> preparation_;
   std::unique_ptr<Loader> unprepared_;
   Index period_, pitch_;

@@ -6,6 +6,7 @@
 
 #include "kernels/load.hpp"
 #include "kernels/microkernel.hpp"
+#include "kernels/project_columns.hpp"
 #include "kernels/store.hpp"
 #include "runtime/pool.hpp"
 
@@ -16,8 +17,7 @@ constexpr Index kStageBytes = 16 << 10;       // rows of the left operand, in th
 constexpr Index kMostStageBytes = 144 << 10;  // or in L2
 constexpr Index kCachedBytes = 800 << 10;     // weights that cost little to fetch again
 constexpr Index kResultBytes = 2 << 20;       // a thread's block of the result
-constexpr Index kPassDepth = 512;             // of a block of the right operand
-constexpr Index kMaxColumns = 384;            // of one that is packed on the way; else twice this
+constexpr Index kMaxColumns = 384;            // of weights packed on the way; else twice this
 constexpr Index kColumnMajorRows = 64;        // loaded together, to use whole cache lines
 constexpr Index kLoneRowPanels = 3;
 
@@ -67,10 +67,8 @@ class Projector {
         depth_{0, job.left.features()},
         columns_{0, job.right.features()},
         clip_(clip_limit<T>(job.clip)),
-        direct_(!job.lengths && out.item == kItem && out.rows.even() &&
-                out.rows.step() % kItem == 0 && out.features.even() && out.features.dense(kItem) &&
-                columns_.size % kW == 0 &&
-                reinterpret_cast<std::uintptr_t>(out.data) % kItem == 0) {
+        direct_(!job.lengths && holds_rows_of<T>(out) && out.features.even() &&
+                columns_.size % kW == 0) {
     if (!job.packed) right_.emplace(job.right);
     if (job.addend) addend_.emplace(*job.addend);
     if (job.bias)
@@ -174,7 +172,7 @@ class Projector {
     const Index bytes =
         std::clamp(pass.depth.size * pass.columns.size * kItem / 4, kStageBytes, kMostStageBytes);
     const Index height = std::max<Index>(left_.samples().column_major() ? kColumnMajorRows : 8,
-                                         bytes / kItem / step / 8 * 8);
+                                         bytes / kItem / std::max(step, pass.columns.size) / 8 * 8);
     T* const stage = scratch.stage.reserve(std::min(height, rows.size) * step);
     const Index strips = pass.columns.pieces(kColumns<T>);
     for (Index r = 0; r < rows.pieces(height); ++r) {
@@ -258,7 +256,7 @@ class Projector {
 template <class T>
 bool project(const Projection& job, const Samples& out) {
   if (out.rows.size() == 0 || out.features.size() == 0) return true;
-  return Projector<T>(job, out).run();
+  return suits_columns(job, out) ? project_columns<T>(job, out) : Projector<T>(job, out).run();
 }
 
 template <class T>

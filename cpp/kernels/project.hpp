@@ -7,6 +7,9 @@
 
 namespace eigenwhite {
 
+// The most products that are summed in a register before they are added to the result.
+constexpr Index kPassDepth = 512;
+
 // out = left * right + addend + bias, then limited to +-clip, then each row scaled to unit length.
 // left is N x D, right is D x K, and addend and out are N x K. out must overlap no input.
 struct Projection {

@@ -84,6 +84,9 @@ struct Samples {
     return data + rows.offset(picks ? picks[row] : row) + features.offset(feature);
   }
 
+  // The same values with rows and features exchanged. There must be no picks.
+  Samples transposed() const { return {data, end, dtype, item, features, rows}; }
+
   // Whether neighbouring rows lie closer in memory than neighbouring features.
   bool column_major() const { return !picks && rows.step() == item && !features.dense(item); }
 };

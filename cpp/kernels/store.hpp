@@ -8,6 +8,14 @@
 
 namespace eigenwhite {
 
+// Whether each run of `out`'s features is a row of a matrix of T, which a kernel can write itself.
+template <class T>
+bool holds_rows_of(const Samples& out) {
+  constexpr Index item = sizeof(T);
+  return out.item == item && out.rows.even() && out.rows.step() % item == 0 &&
+         out.features.dense(item) && reinterpret_cast<std::uintptr_t>(out.data) % item == 0;
+}
+
 // out[rows, columns] = tile. Returns false if a value overflowed on its way to float32.
 template <class T>
 bool store(T* tile, Index stride, const Samples& out, Range rows, Range columns,

@@ -1,10 +1,9 @@
 """scikit-learn's estimator protocol, without importing scikit-learn."""
 
-import contextlib
 import copy
+import functools
 import inspect
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar
 
@@ -18,10 +17,6 @@ from .storage import Savable
 from .storage.records import Record
 
 State = TypeVar("State")
-
-
-def _defaults(kind: type) -> dict[str, Any]:
-    return {name: entry.default for name, entry in inspect.signature(kind).parameters.items()}
 
 
 @dataclass
@@ -50,22 +45,23 @@ class Estimator(Savable, Generic[State]):
             raise not_fitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._state
 
-    @contextlib.contextmanager
-    def _unchanged_on_failure(self) -> Iterator[None]:
+    def _fit_then_transform(self, X: Data, *, out: Any = None, **options: Any) -> Any:
+        """`fit_transform`, which changes nothing if either step fails."""
+        if self._is_read_once(X):
+            raise TypeError(
+                "fit_transform must read the samples twice. Call fit, then transform each batch."
+            )
         before = self._state
         try:
-            yield
+            return self._both_steps(X, out, **options)
         except BaseException:
             self._state = before
             raise
 
-    def _fit_then_transform(self, X: Data, **options: Any) -> Any:
-        if is_stream(X):
-            raise TypeError(
-                "fit_transform must read the samples twice. Call fit, then transform each batch."
-            )
-        with self._unchanged_on_failure():
-            return self.fit(X, **options).transform(X)  # type: ignore[attr-defined]
+    _is_read_once = staticmethod(is_stream)
+
+    def _both_steps(self, X: Data, out: Any, **options: Any) -> Any:
+        return self.fit(X, **options).transform(X, out=out)  # type: ignore[attr-defined]
 
     def _snapshot(self) -> Self:
         """This model as it is now, giving plain arrays, for work that runs later."""
@@ -73,9 +69,14 @@ class Estimator(Savable, Generic[State]):
         vars(twin)["_sklearn_output_config"] = {"transform": "default"}
         return twin
 
+    @classmethod
+    @functools.cache
+    def _defaults(cls) -> dict[str, Any]:
+        return {name: entry.default for name, entry in inspect.signature(cls).parameters.items()}
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments. `deep` adds nested estimators' as `name__argument`."""
-        params = {name: getattr(self, name) for name in _defaults(type(self))}
+        params = {name: getattr(self, name) for name in self._defaults()}
         for name, value in list(params.items()):
             if deep and hasattr(value, "get_params") and not isinstance(value, type):
                 params.update({f"{name}__{key}": item for key, item in value.get_params().items()})
@@ -83,7 +84,7 @@ class Estimator(Savable, Generic[State]):
 
     def set_params(self, **params: Any) -> Self:
         """Change constructor arguments. They take effect at the next fit."""
-        known = _defaults(type(self))
+        known = self._defaults()
         for key in params:
             if key.partition("__")[0] not in known:
                 raise ValueError(
@@ -100,7 +101,7 @@ class Estimator(Savable, Generic[State]):
 
     def __repr__(self) -> str:
         shown = {name: repr(value) for name, value in self.get_params(deep=False).items()}
-        defaults = _defaults(type(self))
+        defaults = self._defaults()
         changed = (f"{name}={text}" for name, text in shown.items() if text != repr(defaults[name]))
         return f"{type(self).__name__}({', '.join(changed)})"
 

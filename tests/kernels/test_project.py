@@ -49,9 +49,41 @@ def test_a_row_has_the_same_bits_in_any_batch(rng, threads, dtype):
         assert (alone == whole[row]).all()
 
 
+@pytest.mark.parametrize(
+    "shape", [(32, 1, 1), (33, 3, 7), (1003, 30, 19), (90, 500, 5), (70_001, 3, 3)], ids=str
+)
+@pytest.mark.parametrize("dtype", ["u1", "i8", "f4", "f8"])
+@pytest.mark.parametrize("out_layout", ["C", "Fortran"])
+def test_columns_give_the_same_bits_as_rows(rng, threads, shape, dtype, out_layout):
+    X, outputs = values(rng, shape[:2], dtype), shape[2]
+    affine = Affine(
+        Linear(rng.standard_normal(shape[1:])),
+        shift=X.mean(axis=0, dtype="f8"),
+        scale=rng.random(shape[1]),
+        bias=rng.standard_normal(outputs),
+        clip=float(X.std()),
+    )
+    for precision in {"f4", result_dtype(dtype).str}:
+        by_rows = np.empty((len(X), outputs), precision)
+        by_columns = LAYOUTS[out_layout](np.zeros_like(by_rows))
+        assert affine.apply(X, 1, by_rows)
+        assert affine.apply(np.asfortranarray(X), 1, by_columns)
+        assert (by_columns == by_rows).all()
+
+
+@pytest.mark.parametrize("width", [3, 8, 18, 37, 200])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_the_columns_of_images(rng, threads, width, dtype):
+    images, weights = values(rng, (11, 5, width), dtype), rng.standard_normal((5, 14))
+    mean, out = rng.standard_normal((14, width)), np.empty((11, 14, width), dtype)
+    assert Affine(Linear(weights), bias=mean.T).apply(images.mT, 2, out.mT)
+    assert_close(out, weights.T @ images + mean)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
-def test_clipping_does_not_hide_a_bad_value(rng, bad):
-    X = values(rng, (50, 9), "f4")
+def test_clipping_does_not_hide_a_bad_value(rng, bad, order):
+    X = np.asarray(values(rng, (50, 9), "f4"), order=order)
     X[49, 8] = bad
     affine = Affine(Linear(rng.standard_normal((9, 5))), clip=1.0)
     assert not affine.apply(X, 1, np.empty((50, 5), "f4"))

@@ -18,7 +18,8 @@ MODULES = {
 # A part may import only itself and those on earlier lines.
 LAYERS = [
     "_types _extras _cached _eigenwhite_cpu errors",
-    "_native progress memory storage",
+    "_native progress memory",
+    "storage",
     "inputs",
     "chunked covariances engine runtime",
     "estimator interop spectral",

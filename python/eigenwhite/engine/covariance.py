@@ -6,7 +6,7 @@ from .._types import Floats
 from . import lapack
 from .accuracy import CLEARANCE, FLOAT64_ERROR
 from .eigensolver import eigenvalues_of, eigh
-from .operand import largest, product
+from .operand import largest, product, smallest
 from .problem import Problem
 from .rescaled import spectrum_from_scaled
 from .spectrum import Spectrum
@@ -40,7 +40,7 @@ def solve_directly(problem: Problem) -> Spectrum | None:
     if values[-1] <= clear:
         rank = int(np.count_nonzero(values > clear))
         if len(vectors) > rank:
-            errors, floors = product(vectors**2, np.stack([uncertainty, floor * sizes**2], 1)).T
+            errors, floors = product(vectors**2, np.array([uncertainty, floor * sizes**2]).T).T
             is_clear = values > CLEARANCE * (errors + solver_error) + floors
             rank = int(np.count_nonzero(is_clear))
             if not is_clear[:rank].all():
@@ -72,11 +72,11 @@ def _all_null(problem: Problem, directions: Floats, most_variance: float) -> boo
     """
     sizes = problem.restricted(problem.sizes)
     floor = problem.promise.floor**2
-    error = CLEARANCE * float((problem.restricted(problem.uncertainty()) / sizes**2).max())
+    error = CLEARANCE * largest(problem.restricted(problem.uncertainty()) / sizes**2)
     if problem.table is None:
         # Kept float32 products can't resolve the usual floor, and there is no going back.
         floor = max(floor, 2 * error)
-    if most_variance / float(sizes.min()) ** 2 + error < floor:
+    if most_variance / smallest(sizes) ** 2 + error < floor:
         return True
     if problem.table is None:
         return False

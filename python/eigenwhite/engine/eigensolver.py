@@ -20,22 +20,23 @@ _FEW = 1 / 5
 _DISTINCT = 1e-10
 
 
-def eigh(matrix: Floats, wanted: Wanted = len, solver: str = "auto") -> tuple[Floats, Floats]:
-    """All eigenvalues, descending, and as rows the first `wanted(eigenvalues)` eigenvectors.
+def eigh(matrix: Floats, wanted: int | Wanted = len, solver: str = "auto") -> tuple[Floats, Floats]:
+    """All eigenvalues, descending, and the leading eigenvectors as rows.
 
-    The matrix may be overwritten. `wanted` may be asked about rough eigenvalues first.
+    `wanted` is their number, or finds it from the eigenvalues, and may be asked about rough ones
+    first. The matrix may be overwritten.
     """
-    order = len(matrix)
+    order, count_of = len(matrix), wanted if callable(wanted) else lambda _: wanted
     if order <= {"auto": _ONE_CALL_LIMIT, "eigen": order, "lapack": 1}[solver]:
         values, vectors = _native.eigh(matrix)
-        return values, vectors[: wanted(values)]
+        return values, vectors[: count_of(values)]
     matrix = np.ascontiguousarray(matrix)
     diagonal, off_diagonal, factors = _native.tridiagonalize(matrix)
     if solver == "auto" and order <= _EIGEN_LIMIT:
         values, vectors = _native.tridiagonal_eigh(diagonal, off_diagonal)
     else:
-        values, vectors = _by_lapack(diagonal, off_diagonal, wanted)
-    count = wanted(values)
+        values, vectors = _by_lapack(diagonal, off_diagonal, count_of)
+    count = count_of(values)
     vectors = vectors if count == len(vectors) else vectors[:count].copy()
     _native.apply_reflectors(matrix, factors, vectors)
     return values, vectors
@@ -43,7 +44,7 @@ def eigh(matrix: Floats, wanted: Wanted = len, solver: str = "auto") -> tuple[Fl
 
 def eigenvalues_of(matrix: Floats) -> Floats:
     """Descending. The matrix may be overwritten."""
-    return eigh(matrix, lambda _: 0)[0]
+    return eigh(matrix, 0)[0]
 
 
 def _by_lapack(diagonal: Floats, off_diagonal: Floats, wanted: Wanted) -> tuple[Floats, Floats]:

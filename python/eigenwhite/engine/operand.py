@@ -88,7 +88,7 @@ def exact_origin(dtype: np.dtype[np.generic]) -> float:
 
 def reciprocal(values: Floats) -> Floats:
     """1/values, with zero for zero."""
-    return np.divide(1, values, out=np.zeros_like(values), where=values != 0)
+    return np.divide(1, values, out=np.zeros(values.shape), where=values != 0)
 
 
 # On short vectors these take a fifth of the time of max() and min().

@@ -77,7 +77,7 @@ class Problem:
                 variances * units**2,
                 rounding * units,
             )
-        self.deviations, self.total = deviations, math.fsum(variances.tolist())
+        self.deviations, self.total = deviations, float(np.add.reduce(variances))
         # A direction is null if its deviation is under the floor once each feature is divided by
         # this. A constant feature's is zero.
         self.sizes = np.maximum(deviations, rounding / self.promise.floor)

@@ -122,15 +122,15 @@ class Whitening(Record, tag="whitening"):
 
     @cached
     def backward(self) -> Affine:
-        spectrum, inverse_gains = self.spectrum, reciprocal(self.gains.values)
+        spectrum, gains = self.spectrum, self.gains.values
         if self.form == "rotate":
             core = Affine(Linear(self.components))
         elif self.form == "pca":
-            core = Affine(Linear(self.components), scale=inverse_gains)
+            core = Affine(Linear(self.components), scale=reciprocal(gains))
         elif self.form == "cholesky":
             core = Affine(Linear(self._cholesky[0].T))
         else:
-            core = self._symmetric(inverse_gains, self.gains.null and 1 / self.gains.null)
+            core = self._symmetric(reciprocal(gains), self.gains.null and 1 / self.gains.null)
         if spectrum.scale is not None:
             units = reciprocal(spectrum.scale)
             diagonal = None if core.diagonal is None else core.diagonal * units

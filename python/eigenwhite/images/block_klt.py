@@ -155,9 +155,7 @@ class BlockKLT(SpectrumAttributes, Estimator[BlockState], tag="BlockKLT"):
 
     def fit_transform(self, images: Data, y: Data = None) -> Any:
         """`fit(images).transform(images)`."""
-        images = held(images)
-        with self._unchanged_on_failure():
-            return self.fit(images).transform(images)
+        return self._fit_then_transform(held(images))
 
     def _encode(self, images: Array, coefficients: Array) -> bool:
         size, forward = self._fitted.size, self._whitening.forward

@@ -208,9 +208,7 @@ class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhiten
         self, images: Data, y: Data = None, *, mask: Data = None, exclude: Data = None
     ) -> Any:
         """`fit(images).transform(images)`."""
-        images = held(images)
-        with self._unchanged_on_failure():
-            return self.fit(images, mask=mask, exclude=exclude).transform(images)
+        return self._fit_then_transform(held(images), mask=mask, exclude=exclude)
 
     def transform_patches(
         self, images: Data, stride: int | tuple[int, int] = 1, *, out: Any = None

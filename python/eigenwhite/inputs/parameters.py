@@ -97,8 +97,8 @@ def optional(check: Callable[..., Value], name: str, value: Any, *limits: float)
     return None if value is None else check(name, value, *limits)
 
 
-def axis(value: Any, name: str = "axis") -> int | None:
-    return None if value is None else integer(name, value, -64, 63)
+def axis(value: Any) -> int | None:
+    return None if value is None else integer("axis", value, -64, 63)
 
 
 def whole(count: float) -> float:

@@ -129,7 +129,9 @@ def readable(array: Array, name: str, locate: Locator = at_index) -> Array:
 
 def require_finite(array: Array, name: str, locate: Locator = at_index) -> None:
     """Raise at the first NaN or infinity, looking at a little of the array at a time."""
-    if array.dtype.kind != "f" or array.size == 0:
+    if array.dtype.kind != "f":
+        return
+    if array.size <= _SCAN_VALUES and np.count_nonzero(np.isfinite(array)) == array.size:
         return
     array = np.atleast_1d(array)
     axis = next(a for a in range(array.ndim) if math.prod(array.shape[a + 1 :]) <= _SCAN_VALUES)

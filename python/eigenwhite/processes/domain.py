@@ -7,6 +7,7 @@ import numpy as np
 
 from .._cached import cached
 from .._types import Array, Data, Floats, Shape
+from ..engine.operand import largest
 from ..inputs.values import ROUNDOFF, as_array, finite_floats
 from ..storage.records import Record
 
@@ -16,10 +17,11 @@ LEAST_WEIGHT = 1e-13
 
 def _trapezoid(line: Floats) -> Floats:
     """Equal points share their weight."""
-    distinct, places, counts = np.unique(line, return_inverse=True, return_counts=True)
-    ends = np.pad(distinct, 1, mode="edge")
-    weights = (ends[2:] - ends[:-2]) / 2 if len(distinct) > 1 else np.ones(1)
-    return (weights / counts)[places]
+    if np.count_nonzero(line[1:] <= line[:-1]):
+        distinct, places, counts = np.unique(line, return_inverse=True, return_counts=True)
+        return (_trapezoid(distinct) / counts)[places]
+    ends = np.concatenate([line[:1], line, line[-1:]])
+    return (ends[2:] - ends[:-2]) / 2 if len(line) > 1 else np.ones(1)
 
 
 def coordinates(
@@ -35,7 +37,9 @@ def coordinates(
             array = array[np.newaxis]
         elif array.ndim < 2 or array.shape[1:] == (1,):
             axes = [array.reshape(-1)]
-    if axes is not None:
+    if axes is not None and len(axes) == 1:
+        array = axes[0][:, np.newaxis]
+    elif axes is not None:
         array = np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, len(axes))
     if array.ndim != 2 or array.shape[1] != (dim or array.shape[1]) or array.shape[1] == 0:
         raise ValueError(
@@ -90,7 +94,7 @@ class Domain(Record, tag="domain"):
 
     @cached
     def roots(self) -> Floats:
-        return np.sqrt(np.maximum(self.weights, LEAST_WEIGHT * self.weights.max()))
+        return np.sqrt(np.maximum(self.weights, LEAST_WEIGHT * largest(self.weights)))
 
     @cached
     def even_axes(self) -> list[Floats] | None:

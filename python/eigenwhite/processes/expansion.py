@@ -60,14 +60,16 @@ class KLExpansion(Savable, tag="KLExpansion"):
     def _of(cls, domain: Domain, found: Modes, mean: Floats, *source: Any) -> "KLExpansion":
         """From modes on the sorted points."""
         weighted = domain.weights[domain.order] > 0
-        if not weighted.all():  # points without weight bring modes of their own
+        if np.count_nonzero(weighted) < len(
+            weighted
+        ):  # points without weight bring modes of their own
             real = np.square(found.vectors[:, weighted]).sum(axis=1) > 0.5
             found = Modes(found.values[real], found.vectors[real], found.trace)
         functions = found.vectors / domain.roots[domain.order]
         # The sign rule's margin is for values of order 1.
         scale = np.sqrt(domain.weights.sum() / len(domain.weights))
         orient(functions * scale, functions)
-        functions = np.take(functions, np.argsort(domain.order), axis=1)
+        functions = functions.take(domain.order.argsort(), axis=1)
         return cls(domain, found.values, functions, mean, found.trace, *source)
 
     @classmethod
@@ -236,11 +238,12 @@ class KLExpansion(Savable, tag="KLExpansion"):
         )
         paths = np.empty((count, len(self.mean), parts))
         step = max(256, _BLOCK_VALUES // max(1, parts * self.n_components_))
-        for block in np.split(paths, range(step, count, step)):
+        real = self._synthesis._replace(scale=np.sqrt(self.values / parts))
+        for start in range(0, count, step):
+            block = paths[start : start + step]
             coefficients = random_state.standard_normal((len(block), parts, self.n_components_))
-            coefficients *= np.sqrt(self.values / parts)
-            for part, affine in enumerate([self._synthesis, _linear(self._synthesis)][:parts]):
-                affine.apply(coefficients[:, part], 1, block[..., part])
+            for part in range(parts):
+                (_linear(real) if part else real).apply(coefficients[:, part], 1, block[..., part])
         return (paths.view(np.complex128) if complex else paths)[..., 0]
 
     def transform(self, paths: Data, *, out: Any = None) -> Any:

@@ -14,7 +14,7 @@ from ..engine.eigensolver import eigenvalues_of, eigh
 from ..engine.gains import GainRule
 from ..engine.lanczos import Search, leading_pairs
 from ..engine.moments import Scatter
-from ..engine.operand import product
+from ..engine.operand import largest, product, smallest
 from ..engine.solve import Task, solve_moments
 from ..engine.spectrum import Eigenvalues
 from . import operators
@@ -48,12 +48,16 @@ def _require_definite(lowest: float, highest: float) -> None:
         )
 
 
+def _rank(values: Floats, order: int) -> int:
+    return int(np.count_nonzero(values > max(_noise(order) * values.item(0), -values.item(-1))))
+
+
 def _kept(values: Floats, vectors: Floats, trace: float, rule: GainRule) -> Modes:
     """The modes that the rule asks for. By default, all that aren't null."""
     _require_definite(values[-1], values[0])
     order = vectors.shape[1]
-    rank = int(np.count_nonzero(values > max(_noise(order) * values[0], -values[-1])))
-    values = np.where(np.arange(len(values)) < rank, values, 0)
+    rank = _rank(values, order)
+    values[rank:] = 0
     wanted = rule.n_components
     count = (
         max(1, rank)
@@ -65,7 +69,13 @@ def _kept(values: Floats, vectors: Floats, trace: float, rule: GainRule) -> Mode
 
 def _decomposed(matrix: Floats, rule: GainRule) -> Modes:
     trace = float(matrix.trace())
-    return _kept(*eigh(matrix, lambda values: rule.examined(values, trace)), trace, rule)
+
+    def wanted(values: Floats) -> int:
+        if rule.n_components is None:
+            return max(1, _rank(values, len(values)))
+        return rule.examined(values, trace)
+
+    return _kept(*eigh(matrix, wanted), trace, rule)
 
 
 def _iterated(
@@ -99,7 +109,7 @@ def _low_rank_factor(row: Callable[[int], Floats], diagonal: Floats) -> Floats |
         return None
     factor, least = np.empty((most, order)), 8 * accuracy.FLOAT64_ERROR * diagonal.max()
     for rank in range(most):
-        pivot = int(np.argmax(rest))
+        pivot = int(rest.argmax())
         if rest[pivot] <= least * (1 + rank / 16):
             return factor[:rank] if rank else None
         factor[rank] = row(pivot)
@@ -121,7 +131,7 @@ def _reproduces(factor: Floats, rows: Any, exact: Floats) -> bool:
 def of_matrix(matrix: Floats, rule: GainRule, low_rank: bool = True) -> Modes:
     """The modes of a symmetric matrix, which may be overwritten, and may be of `low_rank`."""
     order, diagonal = len(matrix), matrix.diagonal()
-    _require_definite(diagonal.min(), diagonal.max())
+    _require_definite(smallest(diagonal), largest(diagonal))
     trace, fits = float(diagonal.sum()), memory.fits(32 * order**2) and order <= lapack.MAX_ORDER
     if _few(rule, order):
         if modes := _iterated(lambda rows: product(matrix, rows.T).T, order, trace, rule, fits):
@@ -138,7 +148,7 @@ def of_covariance(matrix: Floats, rule: GainRule, low_rank: bool = True) -> Mode
     """As `of_matrix`, but variables of small variance keep their own accuracy."""
     variances = matrix.diagonal().copy()
     sizes = np.abs(variances[variances != 0])
-    if len(sizes) == 0 or sizes.max() < 1e6 * sizes.min():
+    if len(sizes) == 0 or largest(sizes) < 1e6 * smallest(sizes):
         return of_matrix(matrix, rule, low_rank)
     modes = of_matrix(matrix.copy(), rule, low_rank)
     kept = np.einsum("i,ij,ij->j", modes.values, modes.vectors, modes.vectors)
@@ -177,25 +187,23 @@ def of_kernel(kernel: Any, domain: Domain, rule: GainRule) -> Modes:
     points, roots = domain.points[domain.order], domain.roots[domain.order]
     order, known = len(points), isinstance(kernel, Covariance)
     variances = operators.evaluate(kernel, points, points)
-    _require_definite(variances.min(), variances.max())
+    _require_definite(smallest(variances), largest(variances))
     trace = float((variances * roots**2).sum())
     fits = memory.fits(40 * order**2) and order <= lapack.MAX_ORDER
 
-    def rows_at(rows: Any) -> Floats:
-        return operators.matrix_between(kernel, points[rows], points)
+    def vouched_for(factor: Floats) -> bool:
+        probes = operators.probed_rows(order)
+        return _reproduces(factor, probes, operators.matrix_between(kernel, points[probes], points))
 
     if _few(rule, order) and (apply := operators.structured(kernel, domain)):
         if modes := _iterated(lambda rows: apply(rows * roots) * roots, order, trace, rule, fits):
             return modes
     elif (kernel.smooth and order > _DENSE_POINTS) if known else order > operators.CHECKED_WHOLE:
-        factor = _low_rank_factor(lambda pivot: rows_at([pivot])[0], variances)
-        probes, wanted = operators.probed_rows(order), rule.n_components
-        enough = factor is not None and not (isinstance(wanted, int) and wanted > len(factor))
-        if (
-            enough
-            and factor is not None
-            and (known or _reproduces(factor, probes, rows_at(probes)))
-        ):
+        factor = _low_rank_factor(
+            lambda pivot: operators.evaluate(kernel, points[pivot, None], points), variances
+        )
+        fewest = rule.n_components if isinstance(rule.n_components, int) else 0
+        if factor is not None and len(factor) >= fewest and (known or vouched_for(factor)):
             return _of_factor(factor * roots, trace, rule)
     matrix = operators.dense(kernel, points, 2 if _few(rule, order) else 5, _FEWER)
     matrix *= roots

@@ -54,8 +54,13 @@ def matrix_between(kernel: Any, rows: Floats, columns: Floats) -> Floats:
 def dense(kernel: Any, points: Floats, copies: int, remedy: str) -> Floats:
     count = len(points)
     memory.require(8 * copies * count**2, f"The covariance of {count} points", remedy)
-    matrix = matrix_between(kernel, points, points)
-    return matrix if isinstance(kernel, Covariance) else symmetric_matrix(matrix, "The kernel")
+    if not isinstance(kernel, Covariance):
+        return symmetric_matrix(matrix_between(kernel, points, points), "The kernel")
+    matrix, step = np.empty((count, count)), max(8, _BLOCK_VALUES // 4 // count)
+    for top in range(0, count, step):
+        band = kernel.between(points[top : top + step, None], points[None, top:])
+        matrix[top:, top : top + step], matrix[top : top + step, top:] = band.T, band
+    return matrix
 
 
 def probed_rows(count: int) -> Any:

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import math
 import os
 import shutil
 import zipfile
@@ -13,6 +12,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
+from .. import memory
 from .._types import Array
 from .records import Record, decode, encode
 
@@ -66,15 +66,16 @@ def write(model: Record, path: str | os.PathLike[str]) -> None:
 
 
 def _read_member(archive: zipfile.ZipFile, name: str) -> Array:
-    """The array, once its stated shape has been held to the bytes that are really there."""
     member = archive.getinfo(f"{name}.npy")
     with archive.open(member) as stream:
-        npy.read_magic(stream)
-        shape, _, dtype = npy.read_array_header_1_0(stream)
-        if stream.tell() + math.prod(shape) * dtype.itemsize != member.file_size:
-            raise ValueError(f"{name} is not the size that it claims")
-        stream.seek(0)
-        return np.asarray(npy.read_array(stream, allow_pickle=False))
+        try:
+            array = np.asarray(npy.read_array(stream, allow_pickle=False))
+            if not stream.read(1):  # the CRC is checked at the member's end
+                return array
+        except MemoryError:
+            if not memory.fits(member.file_size):
+                raise
+    raise ValueError(f"{name} is not the size that it claims")
 
 
 def _read_model(file: IO[bytes]) -> Any:

@@ -203,15 +203,17 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
         progress: bool = False,
     ) -> Any:
         """`fit(X).transform(X)`."""
-        if isinstance(X, Moments) or is_stream(X):
-            raise TypeError(
-                "fit_transform must read the samples twice. Call fit, then transform each batch."
-            )
-        with self._unchanged_on_failure():
-            table = self._fit(X, sample_weight, progress)
-            if table is None or chunked.is_dask(X):
-                return self.transform(X, out=out)
-            return self._transform(self._fitted, table, False, X, out)
+        return self._fit_then_transform(X, out=out, sample_weight=sample_weight, progress=progress)
+
+    @staticmethod
+    def _is_read_once(data: Data) -> bool:
+        return isinstance(data, Moments) or is_stream(data)
+
+    def _both_steps(self, X: Data, out: Any, **options: Any) -> Any:
+        table = self._fit(X, **options)
+        if table is None or chunked.is_dask(X):
+            return self.transform(X, out=out)
+        return self._transform(self._fitted, table, False, X, out)
 
     def inverse_transform(self, X: Data, *, out: Any = None) -> Any:
         """Map results back to the samples' own space. Dropped directions come back as the mean."""

@@ -14,6 +14,7 @@ from ..engine.affine import Affine, Linear
 from ..engine.eigensolver import eigh
 from ..engine.gains import GainRule
 from ..engine.moments import Scatter, Weights
+from ..engine.operand import largest, smallest
 from ..engine.solve import Task, solve_moments
 from ..engine.spectrum import orient
 from ..storage.records import Record
@@ -40,7 +41,8 @@ class Basis(Record, tag="basis"):
         # Every line of every image is a sample, though the divisor counts images.
         lines, zeros = len(pixels.mean) // len(matrix), np.zeros(len(matrix))
         matrix = matrix * lines
-        np.fill_diagonal(matrix, np.maximum(matrix.diagonal(), 0))
+        if smallest(matrix.diagonal()) < 0:
+            np.fill_diagonal(matrix, np.maximum(matrix.diagonal(), 0))
         weight = pixels.weight * lines
         scatter = Scatter(
             weight, pixels.weight_squares * lines, zeros, zeros, matrix, None, False, 0
@@ -68,13 +70,11 @@ class Bases(Record, tag="bases"):
         return left, right
 
     def _step(self, side: str, inverse: bool, outermost: bool) -> Affine:
-        matrix, mean = self.sides[side].components, None
-        if outermost:
-            mean = np.ascontiguousarray(facing(side, self.mean))
-        wide = bool(np.abs(self.mean).max() > accuracy.FLOAT32_RANGE[1])
+        matrix, mean = self.sides[side].components, facing(side, self.mean) if outermost else None
+        wide = largest(np.abs(self.mean)) > accuracy.FLOAT32_RANGE[1]
         if inverse:
             return Affine(Linear(matrix), bias=mean, wide=wide)
-        return Affine(Linear(matrix.T), shift=mean, wide=wide)
+        return Affine(Linear(matrix.T), shift=mean if mean is None else mean.copy(), wide=wide)
 
     @cached
     def forward(self) -> list[tuple[str, Affine]]:
@@ -94,9 +94,9 @@ class Bases(Record, tag="bases"):
             rounds, before = rounds + 1, kept
             for side, other in _OTHER.items():
                 matrix = source.scatter(Bases(self.mean, {other: sides[other]}), side) / divisor
-                values, vectors = eigh(matrix)
                 count, total = len(sides[side].components), sides[side].total
-                orient(vectors := vectors[:count].copy())
+                values, vectors = eigh(matrix, count)
+                orient(vectors := vectors.copy())
                 sides[side] = Basis(vectors, np.maximum(values[:count], 0), total)
             kept = float(sides["right"].variances.sum())
             if kept - max(before, sides["left"].variances.sum()) <= tolerance * total:

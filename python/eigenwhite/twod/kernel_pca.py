@@ -1,12 +1,11 @@
 """`KernelTwoDPCA`: kernel PCA of the rows of images, through Nyström landmarks."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from .. import memory
+from .. import _native, memory
 from .._cached import cached
 from .._types import Array, Data, Floats
 from ..engine.affine import Affine, Linear
@@ -56,8 +55,8 @@ class Similarity(Record, tag="similarity"):
             for _ in range(self.degree - 1):
                 powers *= values
             return powers
-        values -= self.gamma * np.einsum("ij,ij->i", rows, rows)[:, None]
-        return np.exp(values, out=values)
+        _native.gaussian(values, rows, self.gamma)
+        return values
 
 
 @dataclass
@@ -78,6 +77,16 @@ class KernelState(Record, tag="kernel_twod_state"):
 
 def _centred_rows(planes: Array, mean: Floats) -> Floats:
     return materialize(Operand(planes, 3, np.ascontiguousarray(mean)))
+
+
+def _picked_rows(layout: StackLayout, table: Table, mean: Floats, picks: Array) -> Floats:
+    """These centred rows, by their ascending numbers among all the images'."""
+    image, channel, line = np.unravel_index(picks, (table.rows, *mean.shape[:2]))
+    rows = np.empty((len(picks), mean.shape[2]))
+    for images, planes in layout.blocks(table):
+        here = slice(*np.searchsorted(image, [images.start, images.stop]))
+        rows[here] = planes[image[here] - images.start, channel[here], line[here]]
+    return rows - mean[channel, line]
 
 
 class KernelTwoDPCA(StackTransformer[KernelState], tag="KernelTwoDPCA"):
@@ -144,23 +153,16 @@ class KernelTwoDPCA(StackTransformer[KernelState], tag="KernelTwoDPCA"):
         count = parameters.integer("n_components", self.n_components, 1, most)
         memory.require(64 * most**2, f"A kernel matrix of {most} landmarks", "Lower n_landmarks.")
 
-        def centred_blocks() -> Iterator[tuple[int, Floats]]:
-            for images, planes in layout.blocks(table, _block_values(layout, most)):
-                yield images.start * lines, _centred_rows(planes, mean)
-
         rng = np.random.default_rng(parameters.seed(self.random_state))
-        picks = np.sort(rng.choice(rows, most, replace=False))
-        landmarks = np.concatenate(
-            [
-                block[picks[slice(*np.searchsorted(picks, [first, first + len(block)]))] - first]
-                for first, block in centred_blocks()
-            ]
+        landmarks = _picked_rows(
+            layout, table, mean, np.sort(rng.choice(rows, most, replace=False))
         )
         gamma = gamma or rows / (float(pixels.diagonal.sum()) or rows)
         similarity, scatter = Similarity(kind, gamma, degree, coef0, landmarks), None
         try:
-            for _, block in centred_blocks():
-                scatter = merge(scatter, accumulate(Operand(similarity.to(block)), None))
+            for _, planes in layout.blocks(table, _block_values(layout, most)):
+                block = similarity.to(_centred_rows(planes, mean))
+                scatter = merge(scatter, accumulate(Operand(block), None))
         except NonFiniteError:
             raise ValueError("The kernel overflows. Lower gamma or degree.") from None
         assert scatter is not None
@@ -171,7 +173,7 @@ class KernelTwoDPCA(StackTransformer[KernelState], tag="KernelTwoDPCA"):
         variances, weights, total = np.zeros(count), np.zeros((count, most)), 0.0
         if clear.any():
             root = vectors[clear] / np.sqrt(values[clear, None])
-            values, axes = eigh(scatter.along(root) / scatter.divisor(1))
+            values, axes = eigh(scatter.along(root) / scatter.divisor(1), min(count, len(root)))
             live = min(count, np.count_nonzero(values > _FAINTEST * abs(values[0])))
             variances[:live], weights[:live] = values[:live], product(axes[:live], root)
             orient(weights)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .. import _native
+from .._cached import cached
 from .._types import FLOAT32, Array, Floats, Shape
 from ..engine import accuracy
 from ..engine.moments import Scatter, Weights, merge, moments_of
@@ -34,11 +35,11 @@ def line_scatter(
 
 def rounds(table: Table, pixels: Scatter) -> bool:
     """Whether float32 products suit these images, and are worth using."""
+    if table.rows * table.features <= FEWEST_ROUNDED or RESULT[table.dtype] is not FLOAT32:
+        return False
     low, high = accuracy.FLOAT32_RANGE
     power = pixels.diagonal.max() / pixels.weight
-    in_range = (low * 1e6) ** 2 < power and power + np.square(pixels.mean).max() < high**2
-    large = table.rows * table.features > FEWEST_ROUNDED
-    return bool(large and RESULT[table.dtype] is FLOAT32 and in_range)
+    return bool((low * 1e6) ** 2 < power and power + np.square(pixels.mean).max() < high**2)
 
 
 @dataclass
@@ -80,7 +81,7 @@ class ImageMoments(Record, tag="image_moments"):
     def planes_of(self, flat: Floats) -> Floats:
         return self.layout.as_planes(flat[np.newaxis])[0]
 
-    @property
+    @cached
     def mean(self) -> Floats:
         """(channels, rows, columns)"""
         assert self.pixels is not None

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._cached import cached
 from .._types import Array, Data, Shape
 from ..inputs import parameters
 from ..inputs.images import channels_come_first
@@ -55,7 +56,7 @@ class StackLayout(Record, tag="stack_layout"):
     def merged(self, other: "StackLayout") -> "StackLayout":
         return replace(self, table=self.table.merged(other.table))
 
-    @property
+    @cached
     def planes(self) -> Shape:
         """(channels, rows, columns)."""
         return self.as_planes(np.empty((0, *self.table.sample_shape))).shape[1:]

@@ -1,0 +1,15 @@
+// A projection as its transpose, out' = right' * left', with each packet running along the samples.
+// It suits arrays that are stored by column, and gives the same bits as working by rows.
+#pragma once
+
+#include "kernels/project.hpp"
+
+namespace eigenwhite {
+
+// Whether this way is open to the job, and would move fewer values across the grain of memory.
+bool suits_columns(const Projection& job, const Samples& out);
+
+template <class T>
+bool project_columns(const Projection& job, const Samples& out);
+
+}  // namespace eigenwhite
