@@ -10,6 +10,7 @@
 #include "bindings/views.hpp"
 #include "kernels/moments.hpp"
 #include "kernels/project.hpp"
+#include "kernels/scatter_times.hpp"
 #include "kernels/sparse.hpp"
 #include "runtime/buffer.hpp"
 
@@ -59,6 +60,20 @@ py::tuple bind_scatter(const py::tuple& samples, py::handle weights, const std::
     scatter(operand, row_weights, arithmetic, {matrix.mutable_data(), sums.mutable_data()});
   }
   return py::make_tuple(matrix, sums);
+}
+
+Doubles bind_scatter_times(const py::tuple& samples, py::handle weights, const py::tuple& right,
+                           bool wide) {
+  const Operand operand = operand_of(samples), directions = operand_of(right);
+  require(
+      operand.features() == directions.rows() && directions.rows() > 0 && directions.features() > 0,
+      "the operands' shapes don't match");
+  const double* const row_weights = doubles_of(weights, operand.rows());
+  Doubles result({directions.rows(), directions.features()});
+  const WithoutGil released;
+  (wide ? scatter_times<double> : scatter_times<float>)(operand, row_weights, directions,
+                                                        result.mutable_data());
+  return result;
 }
 
 Doubles bind_gram(const py::tuple& samples, const std::string& products) {
@@ -164,6 +179,7 @@ PYBIND11_MODULE(EIGENWHITE_MODULE, module) {
   using namespace eigenwhite;
   module.def("moments", bind_moments);
   module.def("scatter", bind_scatter);
+  module.def("scatter_times", bind_scatter_times);
   module.def("gram", bind_gram);
   module.def("pack", bind_pack);
   module.def("project", bind_project<false>);

@@ -27,6 +27,9 @@ def scatter(
 ) -> tuple[Floats, Floats]:
     """Returns Σ w·y·yᵀ and Σ w·y."""
 
+def scatter_times(
+    samples: Operand, weights: Floats | None, directions: Operand, wide: bool, /
+) -> Floats: ...
 def gram(samples: Operand, products: Products, /) -> Floats: ...
 def pack(right: Operand, wide: bool, /) -> Array: ...
 def project(

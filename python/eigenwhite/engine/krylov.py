@@ -6,10 +6,10 @@ from collections.abc import Callable
 import numpy as np
 
 from .. import _native
-from .._types import FLOAT32, FLOAT64, Floats
+from .._types import FLOAT32, FLOAT64, Array, Floats
 from . import accuracy
 from .lanczos import Search, leading_pairs
-from .operand import NO_CLIP, Operand, product
+from .operand import NO_CLIP, Operand, materialize, product
 from .problem import Problem
 from .sparse import padded, sparse_product, with_float_values
 from .spectrum import Spectrum
@@ -18,32 +18,45 @@ Operator = Callable[[Floats], Floats]
 
 DATA_BLOCK, SPARSE_BLOCK = 24, 8
 _OVERSAMPLING, _RANDOMIZED_PASSES = 10, 4
-_BLOCK_ROWS = 8192
+_BLOCK_ROWS = 1 << 16
+# Beyond this, the rows that each thread holds for both products would outgrow the caches.
+_ONE_PASS_FEATURES = 1 << 14
 # A spectrum whose wanted end is under this many times the rest's mean converges slowly.
 _FLAT = 2.5
 _FLAT_VECTORS = 40  # what each wanted vector may then cost
 
 
-def _on_covariance(problem: Problem) -> Operator:
+def _times(left: Operand, right: Operand, wide: bool) -> Array:
+    out = np.empty((left.rows, right.features), FLOAT64 if wide else FLOAT32)
+    _native.project(left, right, None, None, None, out, 1, wide, NO_CLIP, False)
+    return out
+
+
+def _on_covariance(problem: Problem, wide: bool) -> Operator:
     covariance = problem.covariance()
-    return lambda rows: product(covariance, rows.T).T
+    if wide:
+        return lambda rows: product(covariance, rows.T).T
+    unit = np.full(problem.features, 1 / problem.total)
+    scaled = Operand(materialize(Operand(covariance, scale=unit), FLOAT32))
+    return lambda rows: np.multiply(
+        _times(scaled, Operand(rows.T), False).T, problem.total, dtype=float
+    )
 
 
 def _on_samples(problem: Problem, wide: bool) -> Operator:
     """Yᵀ·W·Y·v, with each product scaled to unit size so that float32 has the range."""
-    dtype, size = FLOAT64 if wide else FLOAT32, math.sqrt(problem.total)
-    unit = np.full(problem.features, 1 / size)
+    unit = np.full(problem.features, 1 / math.sqrt(problem.total))
 
     def apply(rows: Floats) -> Floats:
         total, directions = np.zeros(rows.shape), Operand(rows.T)
-        packed, part = _native.pack(directions, wide), np.empty(rows.shape, dtype)
-        for array, weights in problem.blocks(max(_BLOCK_ROWS, (1 << 23) // problem.features)):
+        for array, weights in problem.blocks(_BLOCK_ROWS):
             samples = problem.samples(array, unit)
-            along = np.empty((samples.rows, len(rows)), dtype)
-            _native.project(samples, directions, packed, None, None, along, 1, wide, NO_CLIP, False)
-            mixing = Operand(along.T, scale=None if weights is None else weights / problem.divisor)
-            _native.project(mixing, samples, None, None, None, part, 1, wide, NO_CLIP, False)
-            total += part
+            shares = None if weights is None else weights / problem.divisor
+            if problem.features <= _ONE_PASS_FEATURES:
+                total += _native.scatter_times(samples, shares, directions, wide).T
+            else:
+                along = _times(samples, directions, wide)
+                total += _times(Operand(along.T, scale=shares), samples, wide)
         return total * (problem.total if problem.weights else problem.total / problem.divisor)
 
     return apply
@@ -109,10 +122,11 @@ def solve_by_krylov(
         rest = (problem.total - values.sum()) / (most - len(values))
         return bool(spent <= budget and values[settled - 1] > _FLAT * rest)
 
-    for wide in (True,) if formed or sparse or not single else (False, True):
+    rounded = problem.scatter.error is not None if formed else single and not sparse
+    for wide in (False, True) if rounded else (True,):
         noise = accuracy.FLOAT64_ERROR if wide else 2 * accuracy.ROUNDOFF32
         if formed:
-            operator = _on_covariance(problem)
+            operator = _on_covariance(problem, wide)
         elif sparse:
             operator = _on_sparse_rows(problem)
             # Centring after the product cancels terms as large as the means.

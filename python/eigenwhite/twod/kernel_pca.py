@@ -138,7 +138,7 @@ class KernelTwoDPCA(StackTransformer[KernelState], tag="KernelTwoDPCA"):
 
     def fit(self, X: Data, y: Data = None) -> Self:
         """Learn from a stack or list of images, or from flat rows."""
-        kind = parameters.choice("kernel", self.kernel, ("rbf", "poly", "polynomial"))[:4]
+        kind = parameters.choice("kernel", self.kernel, ("rbf", "poly"))
         gamma = parameters.optional(parameters.positive, "gamma", self.gamma)
         degree = parameters.integer("degree", self.degree, 1, 100)
         coef0, flatten = (
