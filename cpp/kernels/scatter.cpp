@@ -18,7 +18,6 @@ constexpr Index kPrivateSlabBytes = 384 << 10;  // one thread's packed samples: 
 constexpr Index kSharedSlabBytes = 4 << 20;     // packed samples that all threads read
 constexpr Index kPartialBytes = 3 << 20;        // the most that a thread's own totals may take
 constexpr Index kRowsPerPass = 4;               // packed together; a multiple of every kGroup
-constexpr Index kPanelsPerTask = 8;
 
 // Y'Y for a `depth` x `order` matrix Y, which is the operand or its transpose. Y is packed a slab
 // of tiles at a time, and each tile's lower triangle of products is added to float64 totals.
@@ -137,12 +136,16 @@ class SymmetricProduct {
     Lane* const slab = scratch[0].slab.reserve(per_slab * tile_lanes());
     const Range tiles{0, tiles_}, columns{0, order_};
     const Index strip = even_piece(order_, ceil_div(order_, workers), kColumns);
-    std::vector<std::pair<Index, Range>> tasks;
-    for (Index p = 0; p < panels_; ++p) {
-      const Range below{p, panels_ - p};
-      for (Index i = 0; i < below.pieces(kPanelsPerTask); ++i) {
-        tasks.emplace_back(p, below.piece(i, kPanelsPerTask));
-      }
+    // A task is a square of panels, small enough that one side of it stays in L2.
+    const Range panels{0, panels_};
+    const Index side = std::clamp<Index>(
+        std::min(kPrivateSlabBytes / (per_slab * kPanelLanes * Index{sizeof(Lane)}),
+                 panels_ / (4 * workers)),
+        1, 16);
+    std::vector<std::pair<Range, Range>> tasks;
+    for (Index i = 0; i < panels.pieces(side); ++i) {
+      for (Index j = i; j < panels.pieces(side); ++j)
+        tasks.emplace_back(panels.piece(i, side), panels.piece(j, side));
     }
     for (Index s = 0; s < tiles.pieces(per_slab); ++s) {
       const Range part = tiles.piece(s, per_slab);
@@ -153,7 +156,11 @@ class SymmetricProduct {
       parallel_for(tasks.size(), workers, [&](Index task, int) {
         Lookahead none;
         const UnderflowWatch watch(underflowed_);
-        multiply_panels(part, s == 0, slab, tasks[task].first, tasks[task].second, totals, none);
+        const auto [across, down] = tasks[task];
+        for (Index p = across.first; p < across.end(); ++p) {
+          const Index top = std::max(p, down.first);
+          multiply_panels(part, s == 0, slab, p, {top, down.end() - top}, totals, none);
+        }
       });
     }
   }
