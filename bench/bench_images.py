@@ -152,7 +152,7 @@ def with_noise(clean, sigma):
     return clean + sigma * np.random.default_rng(0).standard_normal(clean.shape, "f4")
 
 
-@pytest.mark.parametrize("contender", [OURS, "NumPy", "non-local means"])
+@pytest.mark.parametrize("contender", [OURS, "NumPy", "non-local means", "wavelets"])
 def test_denoise(race, contender):
     clean, run = inputs.photo(), denoisers(25)[contender]
     noisy = with_noise(clean, 25)

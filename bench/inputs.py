@@ -9,9 +9,7 @@ import numpy as np
 
 def _real(name, key):
     folder = os.environ.get("EIGENWHITE_DATA")
-    if folder and (path := Path(folder, f"{name}.npz")).exists():
-        return np.load(path)[key]
-    return None
+    return np.load(Path(folder, f"{name}.npz"))[key] if folder else None
 
 
 def label(name):

@@ -36,5 +36,5 @@ with tempfile.TemporaryDirectory() as scratch:
 model = ew.PatchWhitener(8, standardize_channels=True).fit(found.images, mask=found.masks)
 whitened = model.transform(found.images)
 model.save("lesions.npz")
-ew.plot.images(found.images, whitened)[0, 0].figure.savefig("skin_lesions.png")
+ew.plot.images(found.images, whitened).flat[0].figure.savefig("skin_lesions.png")
 print(f"Whitened {whitened.shape}. Saved lesions.npz and skin_lesions.png")

@@ -45,10 +45,14 @@ def whole_samples(array: Any, sample_axes: Sequence[int]) -> Any:
     return array.rechunk({**dict.fromkeys(known, "auto"), **dict.fromkeys(within, -1)})
 
 
+def require_known_shape(array: Any) -> None:
+    if any(map(math.isnan, array.shape)):
+        raise ValueError(UNKNOWN_LENGTH)
+
+
 def spans(array: Any) -> list[slice]:
     """Where the chunks lie along the first axis."""
-    if math.isnan(array.shape[0]):
-        raise ValueError(UNKNOWN_LENGTH)
+    require_known_shape(array)
     ends = itertools.accumulate(array.chunks[0], initial=0)
     return [slice(*pair) for pair in itertools.pairwise(ends)]
 
@@ -130,8 +134,21 @@ def deliver(result: Any, out: Any) -> Any:
     """The lazy result, or `out` once the result has been computed into it."""
     if out is None:
         return result
+    import dask.array
+    import dask.multiprocessing
+
+    require_known_shape(result)
     checked_output(out, result.shape, result.dtype)
-    # Workers in other processes would write to their own copies of `out`.
-    for span in spans(result):
-        out[span] = result[span].compute()
+    # The graph runs once. Workers in other processes would write to their own copies of `out`.
+    scheduler = dask.base.get_scheduler()
+    if client := getattr(scheduler, "__self__", None):
+        from distributed import as_completed
+
+        places = dask.array.core.slices_from_chunks(result.chunks)
+        pending = dict(zip(client.compute(list(result.to_delayed().ravel())), places, strict=True))
+        for future in as_completed(pending):
+            out[pending.pop(future)] = future.result()
+    else:
+        local = "threads" if scheduler is dask.multiprocessing.get else None
+        dask.array.store(result, out, lock=True, scheduler=local)
     return out

@@ -13,6 +13,7 @@ from ._types import Array, Data
 from .errors import not_fitted
 from .inputs import frames, parameters
 from .inputs.table import is_stream
+from .routing import Routing
 from .storage import Savable
 from .storage.records import Record
 
@@ -31,7 +32,7 @@ class Recipe(Record, tag="recipe"):
         return Record.registry[fields["kind"]](**fields["params"])
 
 
-class Estimator(Savable, Generic[State]):
+class Estimator(Savable, Routing, Generic[State]):
     """`__init__` only stores its arguments. All that a fit learns is one object, `_state`.
 
     A fit replaces that object as its last step, so one that fails changes nothing.

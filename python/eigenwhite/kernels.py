@@ -12,7 +12,8 @@ from .engine.solve import enough
 from .engine.spectrum import orient
 from .images.patch_map import PatchMap
 from .inputs import parameters
-from .inputs.images import ImageLayout, Images
+from .inputs.image_layout import ImageLayout
+from .inputs.images import Images
 from .inputs.table import Table
 from .inputs.values import finite_floats, symmetric_matrix
 from .twod.moments import ImageMoments

@@ -68,3 +68,12 @@ def test_the_compression_ratio_counts_the_basis(rng):
     assert model.compression_ratio((80, 160, 3)) == 80 * 160 * 3 / (200 * 10 + 11 * 192)
     with pytest.raises(ValueError, match="shape"):
         model.inverse_transform(np.zeros((2, 2, 10)), (8, 16))
+
+
+@pytest.mark.parametrize("trained", [(40, 48), (40, 48, 1)], ids=str)
+@pytest.mark.parametrize("shape", [(37, 45), (37, 45, 1), (5, 37, 45), (5, 37, 45, 1)], ids=str)
+def test_a_shape_reads_as_the_image_does(rng, trained, shape):
+    model = ew.BlockKLT(4, None).fit(rng.random(trained))
+    assert model.compression_ratio(shape) == model.compression_ratio((37, 45))
+    image = rng.random(shape)
+    assert_close(model.inverse_transform(model.transform(image), shape).reshape(shape), image)

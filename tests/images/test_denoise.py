@@ -73,6 +73,28 @@ def test_the_noise_level_of_small_images(rng, side):
     assert psnr(ew.denoise(noisy), clean) > psnr(ew.denoise(noisy, 25), clean) - 0.7
 
 
-def test_grey_stored_as_rgb(rng):
+@pytest.mark.parametrize("sigma", [None, 20])
+def test_grey_stored_as_rgb(rng, sigma):
     noisy = data.camera()[:200, 150:350] + 20 * rng.standard_normal((200, 200))
-    assert_close(ew.denoise(np.dstack([noisy] * 3))[..., 1], ew.denoise(noisy), 0.03)
+    assert_close(ew.denoise(np.dstack([noisy] * 3), sigma)[..., 1], ew.denoise(noisy, sigma), 0.03)
+
+
+@pytest.mark.parametrize("bars", [((150, 150), (0, 0)), ((0, 200), (0, 90))], ids=str)
+def test_padding_does_not_hide_the_noise(rng, bars):
+    clean = data.camera()[:200, 150:350].astype("f8")
+    padded = np.pad(clean + 20 * rng.standard_normal(clean.shape), bars)
+    inside = np.s_[bars[0][0] : bars[0][0] + 200, :200]
+    estimated, told = (ew.denoise(padded, sigma)[inside] for sigma in (None, 20))
+    assert psnr(estimated, clean) > psnr(told, clean) - 0.1
+
+
+def test_a_stored_stack_is_read_in_slices(rng):
+    images = rng.random((2, 20, 20))
+
+    class Stored:
+        shape, dtype, ndim, __getitem__ = images.shape, images.dtype, 3, images.__getitem__
+
+        def __array__(self, *arguments, **options):
+            raise AssertionError("read whole")
+
+    assert_close(ew.denoise(Stored(), 0.1), ew.denoise(images, 0.1))

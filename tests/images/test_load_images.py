@@ -148,7 +148,7 @@ def test_other_deep_files(rng, tmp_path):
     assert (ew.load_images(sorted(tmp_path.glob("ct*"))).images == slices).all()
     planar = {"photometric": "rgb", "planarconfig": "separate"}
     tifffile.imwrite(tmp_path / "planar.tif", pixels.transpose(2, 0, 1), **planar)
-    with pytest.raises(ValueError, match="separate planes"):
+    with pytest.raises(ValueError, match="16-bit colour stored this way"):
         ew.load_images(tmp_path / "planar.tif")
 
 
@@ -163,3 +163,67 @@ def test_masks_as_palettes_and_as_alpha_in_a_mirrored_tree(rng, tmp_path):
     assert (ew.load_images(tmp_path / "images", masks=tmp_path / "masks").masks == shapes).all()
     with pytest.raises(ValueError, match="share a folder"):
         ew.load_images(tmp_path, masks=tmp_path)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u4", "i4", ">i2", ">f4"])
+def test_every_sample_format_keeps_its_values(tmp_path, dtype):
+    limits = np.iinfo("i2" if dtype == ">f4" else dtype)
+    planes = np.array([[[limits.min, limits.max]], [[1, 2]]], dtype)
+    for i, plane in enumerate(planes):
+        tifffile.imwrite(tmp_path / f"{i}.tif", plane, compression="zlib")
+    assert (ew.load_images(tmp_path).images == planes).all()
+    assert (ew.load_images(tmp_path, (2, 4), fit="stretch").images[0, 0, 0] <= 0).all()
+
+
+def test_what_pillow_would_cut_down_is_refused(rng, tmp_path):
+    bands = rng.integers(0, 65536, (6, 8, 4), np.uint16)
+    tifffile.imwrite(tmp_path / "a.tif", bands, photometric="separated")
+    tifffile.imwrite(tmp_path / "b.tif", bands, photometric="rgb", extrasamples=["assocalpha"])
+    tifffile.imwrite(tmp_path / "c.tif", bands, photometric="rgb", extrasamples=["unspecified"])
+    (tmp_path / "d.ppm").write_text("P3 1 1 65535\n1 300 65535\n")
+    save(tmp_path / "e.jp2", photo(rng, (6, 8, 3)))
+    assert ew.load_images(tmp_path / "e.jp2").images.shape == (1, 6, 8, 3)
+    stream = bytearray((tmp_path / "e.jp2").read_bytes())
+    first = stream.index(b"\xff\x4f\xff\x51") + 42
+    stream[first : first + 9 : 3] = [15] * 3  # each component's depth, less one
+    (tmp_path / "e.jp2").write_bytes(stream)
+    for path in tmp_path.iterdir():
+        with pytest.raises(ValueError, match=rf"{path.name}.*(16-bit colour|bands beyond)"):
+            ew.load_images(path)
+
+
+@pytest.mark.parametrize(
+    ("images", "masks", "message"),
+    [
+        (["cat/1", "dog/1"], ["cat/1"], "but has: none"),
+        (["01", "01_flip"], ["01_flip"], "both match"),
+    ],
+)
+def test_an_image_never_borrows_a_mask(tmp_path, images, masks, message):
+    for folder, names in {"images": images, "masks": masks}.items():
+        for name in names:
+            save(tmp_path / folder / f"{name}.png", flat(9))
+    with pytest.raises(ValueError, match=message):
+        ew.load_images(tmp_path / "images", masks=tmp_path / "masks")
+
+
+def test_a_nearly_opaque_mask_is_read_by_its_colour(rng, tmp_path):
+    shape, alpha = rng.random((6, 8)) < 0.5, flat(255)
+    alpha[0, 0] = 254
+    save(tmp_path / "images/1.png", flat(9))
+    save(tmp_path / "masks/1.png", np.dstack([shape * np.uint8(255)] * 3 + [alpha]))
+    assert (ew.load_images(tmp_path / "images", masks=tmp_path / "masks").masks == shape).all()
+
+
+def test_mistakes_are_named(tmp_path, monkeypatch):
+    save(tmp_path / "1.png", flat(1, (60, 80)))
+    with pytest.raises(TypeError, match="labels must be"):
+        ew.load_images(tmp_path, labels=np.array(["a", "b"]))
+    with pytest.raises(TypeError, match=r"Pass its \.images"):
+        ew.PCA().fit(ew.load_images(tmp_path))
+    monkeypatch.setattr(ew.memory, "available_bytes", lambda: 10**8)
+    with pytest.raises(ew.TooLargeError, match="100000 images"):
+        ew.load_images([tmp_path / "1.png"] * 100_000)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    with pytest.raises(ValueError, match="MAX_IMAGE_PIXELS"):
+        ew.load_images(tmp_path)

@@ -83,7 +83,15 @@ def test_the_output_mirrors_the_input(rng):
 
 def test_many_channels(rng):
     image = photo(rng, (20, 25, 11))
-    assert ew.PatchWhitener(2, channel_axis=-1).fit_transform(image).shape == image.shape
+    model = ew.PatchWhitener(2).fit(image[None])
+    matrix = model.whitening_.T
+
+    def whiten(patches):
+        return (patches - patches.mean(axis=-1, keepdims=True) - model.mean_) @ matrix
+
+    expected = reference.map_patches(image[None].astype("f8"), 2, whiten)[0]
+    assert_close(model.transform(image), expected)
+    assert_close(ew.PatchWhitener(2, channel_axis=-1).fit_transform(image), expected)
 
 
 @pytest.mark.parametrize("standardize", [False, True])
@@ -261,3 +269,44 @@ def test_nested_lists_and_palettes(rng):
     pixels, model = np.asarray(picture.convert("RGB")), ew.PatchWhitener(3)
     assert_close(model.fit_transform(picture), model.fit_transform(pixels.tolist()))
     assert_close(ew.PCA(1).fit([picture, picture]).mean_, pixels.ravel())
+
+
+@pytest.mark.parametrize("model", [ew.PatchWhitener(4), ew.BlockKLT(4, 5)], ids=repr)
+def test_a_last_batch_of_three_grey_images(rng, model, monkeypatch):
+    images = photo(rng, (19, 20, 24, 1))[..., 0]
+    expected = model.fit(images).explained_variance_
+    assert_close(model.fit(images[:16]).partial_fit(images[16:]).explained_variance_, expected)
+    for most in (1 << 24, 1):
+        monkeypatch.setattr("eigenwhite.inputs.images._BATCH_BYTES", most)
+        assert_close(model.fit(iter([images[:16], images[16:]])).explained_variance_, expected)
+
+
+@pytest.mark.parametrize("model", [ew.PatchWhitener(4), ew.BlockKLT(4, 5)], ids=repr)
+def test_progress(rng, model, capsys, monkeypatch):
+    monkeypatch.setattr("eigenwhite.inputs.images._STACK_BYTES", 5000)
+    images = photo(rng, (11, 20, 24, 3))
+    expected = model.fit_transform(images)
+    assert capsys.readouterr().err == ""
+    model.fit(images, progress=True)
+    assert "11/11" in capsys.readouterr().err
+    assert_close(model.transform(images, progress=True), expected)
+    assert "11/11" in capsys.readouterr().err
+    assert model.transform(images[:0].astype("f4")).shape == (0, *expected.shape[1:])
+
+
+def test_masks_with_a_channel_axis_and_the_channels_scales(rng):
+    images, masks = photo(rng, (2, 20, 24, 3)), rng.random((2, 20, 24))
+    last = ew.PatchWhitener(4, standardize_channels=True).fit(images, mask=masks[..., None])
+    first = ew.PatchWhitener(4, standardize_channels=True, channel_axis=1)
+    first.fit(images.transpose(0, 3, 1, 2), mask=masks[:, None])
+    assert_close(first.explained_variance_, last.explained_variance_)
+    assert_close(first.channel_mean_, images.mean(axis=(0, 1, 2)))
+    assert_close(first.channel_scale_, images.std(axis=(0, 1, 2)))
+
+
+def test_one_bit_pictures_and_labelled_pairs(rng):
+    bits = rng.random((20, 24)) < 0.5
+    model = ew.PatchWhitener(4).fit(Image.fromarray(bits))
+    assert_close(model.transform(Image.fromarray(bits)), ew.PatchWhitener(4).fit_transform(bits))
+    with pytest.raises(TypeError, match="pixels and a label"):
+        model.fit([(bits, 0), (bits, 1)])

@@ -1,6 +1,7 @@
 import eigenwhite as ew
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import pyplot
 from support import assert_close, correlated, photo
@@ -43,9 +44,29 @@ def test_pictures(rng, channels):
     assert ew.plot.components(patches, 9).images[0].get_array().shape == (14, 14, 3)
     assert ew.plot.components(ew.PCA(4).fit(images)).images[0].get_array().shape == (25, 25, 3)
     assert ew.plot.images(images, patches.transform(images), 4).shape == (2, 4)
-    assert len(ew.plot.patches(patches, images[0])) == 2
+    raw, white = (ax.images[0].get_array() for ax in ew.plot.patches(patches, images[0, :4, :4]))
+    assert_close(raw[..., :channels], images[0, :4, :4] / 255)
+    expected = patches.transform_patches(images[0, :4, :4]).reshape(4, 4, channels)
+    assert_close(white[..., :channels], np.clip(0.5 + expected / 6 / expected.std(), 0, 1), 1e-5)
     for model in (ew.PCA(), ew.TwoDPCA(None, side="both"), ew.BlockKLT(2, None)):
         axes = ew.plot.reconstructions(model.fit(images), images[0])
         first, *_, last, original = (ax.images[0].get_array() for ax in axes)
         assert_close(last, original, 1e-4)
         assert np.abs(first - original).max() > 0.01
+
+
+def test_names_a_recognizer_and_pixels_as_samples(rng):
+    frame = pd.DataFrame(correlated(rng, 50, 3), columns=list("abc"))
+    Z = ew.Whitener().fit_transform(frame)
+    assert_close(
+        ew.plot.scatter(frame, Z, ("c", "a"))[1].collections[0].get_offsets(), Z[:, [2, 0]]
+    )
+    model = ew.Recognizer(ew.PCA(2)).fit(frame, np.arange(50) % 2)
+    assert_close(ew.plot.spectrum(model).lines[0].get_ydata(), model.reducer_.explained_variance_)
+    image = photo(rng, (12, 12, 3))
+    axes = ew.plot.reconstructions(ew.PCA(axis=-1).fit(image), image, [1, 3])
+    first, last, original = (ax.images[0].get_array() for ax in axes)
+    assert_close(last, original, 1e-4)
+    assert np.abs(first - original).max() > 0.01
+    with pytest.raises(ValueError, match="doesn't hold"):
+        ew.plot.components(ew.PCA(2).fit(rng.random((9, 480))), shape=(10, 12))

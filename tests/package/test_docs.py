@@ -52,7 +52,7 @@ def test_links(page):
 def test_the_api_page_names_everything():
     text = (ROOT / "docs/api.md").read_text(encoding="utf-8")
     names = [*ew.__all__, *ew.kernels.__all__, *ew.plot.__all__, *ew.covariances.__all__]
-    assert [name for name in names if name not in text] == []
+    assert [name for name in names if not re.search(rf"(^|[` ]){name}([`(.,]|$)", text, re.M)] == []
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,10 @@
 import eigenwhite as ew
+import numpy as np
 import pytest
+import sklearn
+from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks as checks
+from support import assert_close
 
 # The checks fit a handful of samples.
 pytestmark = pytest.mark.filterwarnings("ignore::eigenwhite.AmplificationWarning")
@@ -38,3 +42,15 @@ def test_check_estimator(estimator):
 )
 def test_names_and_output(estimator, check):
     check(type(estimator).__name__, estimator)
+
+
+def test_metadata_routing(rng):
+    X, y, weights = rng.random((30, 4)), np.arange(30) % 2, rng.integers(1, 9, 30)
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(ew.PCA(3), ew.Recognizer(ew.PCA(2)))
+        assert pipeline.fit(X, y).score(X, 1 - y) == 0
+        with pytest.raises(ValueError, match="not explicitly set"):
+            pipeline.fit(X, y, sample_weight=weights)
+        pipeline[0].set_fit_request(sample_weight=True)
+        fitted = sklearn.clone(pipeline).fit(X, y, sample_weight=weights)
+    assert_close(fitted[0].mean_, np.average(X, axis=0, weights=weights))

@@ -17,7 +17,7 @@ MODULES = {
 }
 # A part may import only itself and those on earlier lines.
 LAYERS = [
-    "_types _extras _cached _eigenwhite_cpu errors",
+    "_types _extras _cached _eigenwhite_cpu errors routing",
     "_native progress memory",
     "storage",
     "inputs",

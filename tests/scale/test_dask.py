@@ -2,6 +2,7 @@
 
 import os
 
+import dask
 import dask.array as da
 import eigenwhite as ew
 import numpy as np
@@ -110,3 +111,30 @@ def test_a_chunked_batch_keeps_the_random_projection(rng):
         model.whiteness(lazy[lazy[:, 0] > 1])
     with pytest.raises(TypeError, match="dtype"):
         model.transform(lazy, out=np.empty((400, 3), int))
+
+
+def logged(chunk, path):
+    with open(path, "a") as file:
+        file.write(".")
+    return chunk
+
+
+@pytest.mark.parametrize("scheduler", [None, "threads", "sync"])
+def test_out_runs_the_graph_once(rng, tmp_path, scheduler):
+    X, log = correlated(rng, 200, 5), tmp_path / "log"
+    model = ew.Whitener().fit(X)
+    expected = model.transform(X - X.mean(axis=0))
+    lazy = da.from_array(X, (20, 5)).map_blocks(logged, log, meta=X[:0])
+    with dask.config.set({"scheduler": scheduler} if scheduler else {}):
+        assert_close(model.transform(lazy - lazy.mean(axis=0), out=np.empty(X.shape)), expected)
+    assert len(log.read_text()) == 10
+
+
+def test_an_unknown_length_is_named(rng):
+    images = photo(rng, (6, 12, 12, 3))
+    lazy = da.from_array(images, (2, 12, 12, 3))
+    lazy = lazy[lazy[:, 0, 0, 0] >= 0]
+    with pytest.raises(ValueError, match="compute_chunk_sizes"):
+        ew.PatchWhitener(4).fit(lazy)
+    with pytest.raises(ValueError, match="compute_chunk_sizes"):
+        ew.PCA(2).fit(images).transform(lazy, out=np.empty((6, 2)))

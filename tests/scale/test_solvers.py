@@ -1,6 +1,11 @@
 import eigenwhite as ew
 import numpy as np
 import pytest
+from eigenwhite.engine.gains import GainRule
+from eigenwhite.engine.krylov import solve_by_krylov
+from eigenwhite.engine.moments import Weights, moments_of
+from eigenwhite.engine.solve import Task
+from eigenwhite.inputs.table import Table
 from scipy import sparse
 from support import WHITENESS, assert_close, correlated, peak_bytes, whiteness
 
@@ -154,3 +159,17 @@ def test_random_projection_finds_the_rank(rng):
     assert whiteness(model.fit_transform(X)) < 1e-6
     X = rng.standard_normal((2000, 3)) @ rng.standard_normal((3, 20)) + 1e5
     assert model.fit(X.astype("f4")).rank_ == 3
+
+
+@pytest.mark.parametrize("shape", [(3000, 600), (60, 17_000)], ids=str)
+def test_each_float32_operator_with_weights(rng, shape):
+    """The first forms the covariance, and the second is too wide for one pass."""
+    X = (rng.standard_normal(shape) * np.r_[9, 7, 5, np.ones(shape[1] - 3)]).astype("f4")
+    weights = rng.integers(1, 4, len(X))
+    repeated = np.repeat(X.astype("f8"), weights, axis=0)
+    expected = np.linalg.svd(repeated - repeated.mean(axis=0), compute_uv=False)[:3] ** 2
+    table, task = Table(X).arrange(None), Task(GainRule(3))
+    counts = Weights.repeats(weights.astype("f8"))
+    scatter = moments_of(table, counts, diagonal=shape[0] < shape[1], rounded=True)
+    spectrum = solve_by_krylov(task.problem(scatter, table, counts), 0)
+    assert_close(spectrum.eigenvalues.values, expected / (len(repeated) - 1), 1e-6)

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from eigenwhite import reference
-from sklearn import decomposition
+from sklearn import config_context, decomposition
 from sklearn.model_selection import GridSearchCV
 from support import assert_close, peak_bytes, photo
 
@@ -126,3 +126,23 @@ def test_labels_keep_their_identity(people):
 def test_any_reducer_is_held_to_the_shape(people):
     with pytest.raises(ValueError, match="gallery's samples"):
         ew.Recognizer(ew.BlockKLT(2, 2)).fit(*people).predict(people[0].swapaxes(1, 2))
+
+
+@pytest.mark.parametrize("reducer", [ew.PatchWhitener(4), ew.BlockKLT(4, 5)], ids=repr)
+def test_flat_rows_with_a_reducer_of_images(rng, reducer):
+    images, labels = photo(rng, (36, 20, 24, 1))[..., 0], np.arange(36) % 4
+    model, rows = ew.Recognizer(reducer).fit(images, labels), images.reshape(36, -1)
+    distances, indices = model.kneighbors(rows)
+    assert distances.max() < 1e-9
+    assert indices.ravel().tolist() == list(range(36))
+    with pytest.raises(ValueError, match="Reshape flat rows"):
+        model.fit(rows, labels)
+
+
+def test_one_label_bad_weights_and_global_frames(rng):
+    images = rng.random((5, 6, 7))
+    with config_context(transform_output="pandas"):
+        model = ew.Recognizer(ew.TwoDPCA(2)).fit(images[:4], list("aabb"))
+        assert model.partial_fit(images[4], "bob").predict(images[4]).tolist() == ["bob"]
+    with pytest.raises(ValueError, match="sample_weight is negative"):
+        model.score(images[:2], ["a", "b"], [3, -1])

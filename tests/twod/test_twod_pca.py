@@ -104,7 +104,8 @@ def test_flat_rows_in_a_pipeline(rng, kind):
     images = faces(rng)
     rows, reducer = images.reshape(30, -1), kind(3, image_shape=(14, 11), flatten=True)
     pipeline = make_pipeline(reducer, KNeighborsClassifier(1)).set_output(transform="pandas")
-    assert pipeline.fit(rows, np.arange(30) % 3).score(rows, np.arange(30) % 3) == 1
+    pipeline.fit(rows, np.arange(30) % 3)
+    assert pipeline[-1].feature_names_in_.tolist() == reducer.get_feature_names_out().tolist()
     assert_close(reducer.transform(rows), kind(3).fit_transform(images).reshape(30, -1))
     out = np.empty((30, 42), order="F")
     assert_close(reducer.transform(rows, out=out), reducer.transform(rows))
@@ -168,3 +169,11 @@ def test_empty_and_ambiguous_batches(rng):
     assert model.reconstruction_error(images[:0]).shape == (0,)
     with pytest.raises(ValueError, match="channel_axis=-1"):
         ew.TwoDPCA(2).fit(iter(images[..., None]))
+
+
+def test_landmarks_are_centred_rows(rng):
+    images = rng.random((6, 5, 4, 3))
+    rows = (images - images.mean(axis=0)).transpose(0, 3, 1, 2).reshape(-1, 4)
+    assert_close(ew.KernelTwoDPCA(2).fit(images).landmarks_, rows)
+    few = ew.KernelTwoDPCA(2, n_landmarks=9).fit(images).landmarks_
+    assert np.count_nonzero(np.abs(few[:, None] - rows).max(axis=2) < 1e-12) == 9

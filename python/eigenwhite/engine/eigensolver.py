@@ -30,6 +30,7 @@ def eigh(matrix: Floats, wanted: int | Wanted = len, solver: str = "auto") -> tu
     if order <= {"auto": _ONE_CALL_LIMIT, "eigen": order, "lapack": 1}[solver]:
         values, vectors = _native.eigh(matrix)
         return values, vectors[: count_of(values)]
+    lapack.require_order(order)
     matrix = np.ascontiguousarray(matrix)
     diagonal, off_diagonal, factors = _native.tridiagonalize(matrix)
     if solver == "auto" and order <= _EIGEN_LIMIT:

@@ -10,6 +10,7 @@ from . import blas_threads
 
 # LAPACK counts its workspace, n² + 4n + 1 values for an eigenproblem, in 32 bits.
 MAX_ORDER = 46338
+_MAX_JACOBI_ORDER = 32766  # for 2n² + 6n
 # Beyond this ratio of column scales, only a Jacobi SVD keeps the small singular values.
 _GRADED = 1e4
 
@@ -27,9 +28,9 @@ def _require_success(info: int) -> None:
         raise np.linalg.LinAlgError(f"LAPACK did not converge (info={info}).")
 
 
-def _require_countable(workspace: int) -> None:
-    if workspace >= 2**31:
-        raise ValueError("The matrix is too large for LAPACK's 32-bit sizes. Use a smaller one.")
+def require_order(order: int, most: int = MAX_ORDER) -> None:
+    if order > most:
+        raise ValueError(f"A matrix of order {order} is beyond LAPACK's limit of {most}.")
 
 
 def tridiagonal_eigenvalues(diagonal: Floats, off_diagonal: Floats) -> Floats:
@@ -52,7 +53,6 @@ def tridiagonal_eigenvectors(diagonal: Floats, off_diagonal: Floats, values: Flo
 def tridiagonal_eigenpairs(diagonal: Floats, off_diagonal: Floats) -> tuple[Floats, Floats]:
     """All the eigenvalues, ascending, and their vectors as rows, by divide and conquer."""
     lapack, order = _scipy_lapack(), len(diagonal)
-    _require_countable(order**2 + 4 * order + 1)
     with blas_threads.limit(order**3):
         values, columns, info = lapack.dstevd(diagonal, off_diagonal)
     _require_success(info)
@@ -71,7 +71,7 @@ def svd(matrix: Floats, column_scales: Floats | None = None) -> tuple[Floats, Fl
             right, values, left = np.linalg.svd(matrix.T, full_matrices=False)
         return left.T, values, np.ascontiguousarray(right.T)
     lapack = _scipy_lapack()
-    _require_countable(2 * len(matrix) * (len(matrix) + 3))
+    require_order(len(matrix), _MAX_JACOBI_ORDER)
     with blas_threads.limit(flops):
         # Job "F" allows for scaled rows and columns; "N" keeps every singular value unperturbed.
         values, right, left, work, _, info = lapack.dgejsv(matrix.T, joba=2, jobr=0, jobp=0)

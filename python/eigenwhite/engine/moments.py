@@ -11,7 +11,7 @@ from ..inputs.table import Table
 from ..inputs.values import RESULT
 from ..storage.records import Record
 from . import accuracy
-from .operand import Operand, product, weighted_outer
+from .operand import Operand, product, reciprocal, weighted_outer
 from .sparse import column_moments
 
 if TYPE_CHECKING:
@@ -81,6 +81,17 @@ class Scatter(Record, tag="scatter"):
     def divisor(self, ddof: float) -> float:
         """What turns the scatter into a covariance: N − ddof, in units of weight."""
         return self.weight - ddof * (self.weight_squares / self.weight)
+
+    def _sizes(self) -> Floats:
+        return np.hypot(np.sqrt(self.diagonal / self.weight), self.mean)
+
+    def rounding(self) -> Floats:
+        """The deviation that rounding the stored values adds to each feature."""
+        return self.roundoff * self._sizes()
+
+    def rounded_by(self, rounding: Floats) -> "Scatter":
+        """For derived features, which keep their source's rounding though its offset has gone."""
+        return replace(self, roundoff=rounding * reciprocal(self._sizes()))
 
     def along(self, basis: Floats) -> Floats:
         """The scatter of the samples' coordinates in this basis."""

@@ -10,7 +10,7 @@ from .._types import Array, Floats
 from ..inputs.table import Block, Table
 from .affine import Affine, Linear
 from .moments import Scatter, Weights
-from .operand import Operand, product, reciprocal
+from .operand import Operand, product
 from .solve import Task, solve_moments
 from .spectrum import orient
 from .whitening import Whitening
@@ -98,10 +98,9 @@ def whitening_of(
         scatter.single,
         0.0,
     )
-    # The rounding of the stored values stays, though the offset that set its size has gone.
-    rounding = scatter.roundoff * np.hypot(np.sqrt(scatter.diagonal / scatter.weight), scatter.mean)
-    sizes = np.hypot(np.sqrt(inner.diagonal / inner.weight), offset)
-    inner.roundoff = np.sqrt(np.einsum("ij,ij,j->i", basis, basis, rounding**2)) * reciprocal(sizes)
+    inner = inner.rounded_by(
+        np.sqrt(np.einsum("ij,ij,j->i", basis, basis, scatter.rounding() ** 2))
+    )
     rows = table and _ProjectedTable(table, basis, centre, problem.centre_low)
     spectrum = solve_moments(replace(task, center=False), inner, rows, weights)
     if spectrum.axes is not None:  # the sign rule applies to the axes among the real features

@@ -17,14 +17,15 @@ from ..engine.whitening import Whitening
 from ..errors import not_fitted
 from ..estimator import Estimator
 from ..inputs import parameters
+from ..inputs.image_layout import ImageLayout
 from ..inputs.images import (
-    ImageLayout,
     Images,
     Stack,
     bands,
     channels_come_first,
     held,
     is_collection,
+    is_one_image,
 )
 from ..inputs.outputs import checked_output
 from ..inputs.values import RESULT, as_array, readable, require_finite
@@ -33,7 +34,7 @@ from ..storage.records import Record
 from . import blocks
 from .geometry import require_no_gaps, windows
 from .patch_map import PatchMap
-from .patch_moments import moments_in, require_room
+from .patch_moments import admitted, moments_in
 
 
 @dataclass
@@ -46,13 +47,8 @@ class BlockState(Record, tag="block_state"):
     solution: Whitening | None = None
 
     def add(self, images: Images) -> None:
-        self.layout = layout = ImageLayout.including(self.layout, images)
-        if layout is None:
-            return
-        require_room(features := math.prod(self.size) * layout.channels)
-        self.task.require_components(features, "a block")
-        for stack in images.stacks():
-            layout.admit(stack, self.size, "block")
+        self.layout = admitted(self.layout, images, self.size, self.task, "block")
+        for stack in images.stacks(working=True):
             for _, region in blocks.regions(stack.pixels, self.size):
                 samples = Operand(blocks.blocks_of(region, self.size), 3)
                 self.scatter = merge(self.scatter, moments_in(stack, samples))
@@ -102,7 +98,9 @@ class BlockKLT(SpectrumAttributes, Estimator[BlockState], tag="BlockKLT"):
     def _whitening(self) -> Whitening:
         return self._fitted.solved()
 
-    def _extended(self, earlier: BlockState | None, images: Data) -> BlockState:
+    def _extended(
+        self, earlier: BlockState | None, images: Data, shown: bool = False
+    ) -> BlockState:
         channels_come_first(self.channel_axis)
         task = Task(GainRule(parameters.components(self.n_components)))
         state = BlockState(parameters.pair("block_size", self.block_size), self.channel_axis, task)
@@ -113,13 +111,13 @@ class BlockKLT(SpectrumAttributes, Estimator[BlockState], tag="BlockKLT"):
                     "Call fit to start again."
                 )
             state.layout, state.scatter = earlier.layout, earlier.scatter
-        for batch in Images.batches(images, self.channel_axis):
+        for batch in Images.batches(images, self.channel_axis, state.layout, shown):
             state.add(batch)
         return state
 
-    def fit(self, images: Data, y: Data = None) -> Self:
+    def fit(self, images: Data, y: Data = None, *, progress: bool = False) -> Self:
         """Learn from one image, a stack, or a list or other iterable of images of any sizes."""
-        state = self._extended(None, images)
+        state = self._extended(None, images, progress)
         if state.scatter is None or state.scatter.count < 2:
             raise ValueError(
                 "Found fewer than 2 blocks. Give more images, or a smaller block_size."
@@ -139,7 +137,7 @@ class BlockKLT(SpectrumAttributes, Estimator[BlockState], tag="BlockKLT"):
         assert self._fitted.layout is not None
         return self._fitted.layout
 
-    def transform(self, images: Data, *, out: Any = None) -> Any:
+    def transform(self, images: Data, *, out: Any = None, progress: bool = False) -> Any:
         """Each block's coefficients, as (rows, columns, k) for each image."""
         state, layout, basis = self._fitted, self._layout, self._whitening
 
@@ -151,7 +149,9 @@ class BlockKLT(SpectrumAttributes, Estimator[BlockState], tag="BlockKLT"):
             if not self._encode(stack.pixels, result):
                 stack.refuse()
 
-        return Images(images, state.channel_axis, layout=layout).map(fill, shape_of, out)
+        return Images(images, state.channel_axis, layout=layout, shown=progress).map(
+            fill, shape_of, out
+        )
 
     def fit_transform(self, images: Data, y: Data = None) -> Any:
         """`fit(images).transform(images)`."""
@@ -179,7 +179,9 @@ class BlockKLT(SpectrumAttributes, Estimator[BlockState], tag="BlockKLT"):
     def _rows_and_columns(self, shape: Any) -> tuple[int, int]:
         """From (rows, columns), or from the whole shape of an image or a stack."""
         if isinstance(shape, (tuple, list)) and len(shape) > 2:
-            last = self._layout.coloured and not channels_come_first(self._fitted.channel_axis)
+            axis = self._fitted.channel_axis
+            coloured = len(shape) > 3 or is_one_image(tuple(shape), axis, self._layout)
+            last = coloured and not channels_come_first(axis)
             shape = shape[-3:-1] if last else shape[-2:]
         return parameters.pair("shape", shape)
 

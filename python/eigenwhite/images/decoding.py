@@ -9,12 +9,12 @@ from .. import _extras
 from .._types import Array
 
 _GREY_MODES = ("1", "L", "LA")
-_BITS, _PHOTOMETRIC, _PLANAR, _SAMPLE_FORMAT = 258, 262, 284, 339  # TIFF tags
+_BITS, _PHOTOMETRIC, _PLANAR, _EXTRA, _SAMPLE_FORMAT = 258, 262, 284, 338, 339  # TIFF tags
 _SWAPPED = {"B": "L", "L": "B", "N": "B" if np.little_endian else "L"}
 
 
 def decode(path: Path) -> Array:
-    """(rows, columns) or (rows, columns, 3), as uint8, uint16, int16 or float32, without alpha."""
+    """(rows, columns) or (rows, columns, 3), as uint8 or wider, without alpha."""
     return _read(path, _pixels)
 
 
@@ -25,8 +25,8 @@ def decode_mask(path: Path) -> Array:
 
 def _marked(reopen: Any) -> Array:
     image = _upright(original := reopen())
-    if "A" in image.getbands() and np.ptp(alpha := np.asarray(image.getchannel("A"))):
-        return alpha > 0
+    if "A" in image.getbands() and 0 < np.mean(opaque := np.asarray(image.getchannel("A")) > 0) < 1:
+        return opaque
     if image.mode == "P" and np.ptp(np.atleast_3d(_pixels(reopen)), axis=2).any():
         return np.asarray(image) > 0  # the colours only illustrate the classes
     levels = np.atleast_3d(_pixels(reopen)).max(axis=2)
@@ -41,9 +41,15 @@ def _read(path: Path, convert: Any) -> Array:
             return convert(lambda: pillow.open(file))
         except MemoryError:
             raise
+        except pillow.DecompressionBombError as error:
+            raise ValueError(
+                f"{path} has more pixels than Pillow allows. If you trust it, raise "
+                "PIL.Image.MAX_IMAGE_PIXELS."
+            ) from error
         except Exception as error:  # each of Pillow's decoders has exceptions of its own
             raise ValueError(
-                f"{path} can't be read as an image ({error}). Repair it, or move it away."
+                f"{path} can't be read as an image ({error}). "
+                "Repair or convert it, or move it away."
             ) from error
 
 
@@ -60,17 +66,20 @@ def _pixels(reopen: Any) -> Array:
         image = reopen()
     tags = dict(image.tag_v2) if image.format == "TIFF" else {}
     deep = tags.get(_BITS, (8,))[0] == 16
-    if deep and tags.get(_PLANAR) == 2 and len(tags[_BITS]) > 1:
-        raise ValueError("Pillow can't read 16-bit colour in separate planes: interleave them")
+    signed = tags.get(_SAMPLE_FORMAT, (1,))[0] == 2
+    _require_whole(image, tags)
     if image.mode in ("RGB", "RGBA") and (layout := _deep_layout(image)):
         return _deep_colour(reopen, layout)
     image = _upright(image)
     if image.mode in _GREY_MODES:
-        return np.asarray(image.convert("L"))
+        pixels = np.asarray(image.convert("L"))
+        return pixels.view(np.int8).astype(np.int16) if signed else pixels
     if image.mode == "F" or image.mode.startswith("I"):
         pixels = np.asarray(image)
-        if deep and tags.get(_SAMPLE_FORMAT, (1,))[0] == 2:
+        if deep and signed:
             return pixels.astype(np.int16)
+        if image.mode != "F" and tags.get(_BITS) == (32,):
+            return pixels.astype(np.int32 if signed else np.uint32)
         if deep and tags.get(_PHOTOMETRIC) == 0:  # zero is white
             pixels = 65535 - pixels
         fits = image.mode != "F" and 0 <= pixels.min() <= pixels.max() < 65536
@@ -79,6 +88,24 @@ def _pixels(reopen: Any) -> Array:
         pixels = np.asarray(image.convert("RGBA"))[..., :3]
         return pixels[..., 0] if (pixels == pixels[..., :1]).all() else pixels
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def _require_whole(image: Any, tags: dict[int, Any]) -> None:
+    """Refuse a file of which Pillow would silently drop bands or bits."""
+    bits, extra = tags.get(_BITS, (8,)), tags.get(_EXTRA, ())
+    if 0 in extra:
+        raise ValueError("it has bands beyond its colours and alpha")
+    if image.format == "JPEG2000" and len(image.getbands()) > 1:
+        image.fp.seek(0)
+        # The first component's depth, less one, in the codestream's SIZ segment.
+        lossy = image.fp.read().partition(b"\xff\x4f\xff\x51")[2][38] & 0x7F > 7
+    elif image.format == "PPM" and image.mode == "RGB":
+        lossy = image.tile[0].codec_name == "ppm_plain" and image.tile[0].args[-1] > 255
+    else:
+        unusual = tags.get(_PLANAR) == 2 or image.mode == "CMYK" or 1 in extra  # 1 is premultiplied
+        lossy = bits[0] > 8 and len(image.getbands()) > 1 and unusual
+    if lossy:
+        raise ValueError("Pillow can't read 16-bit colour stored this way, as it can in a PNG")
 
 
 def _deep_layout(image: Any) -> str | None:

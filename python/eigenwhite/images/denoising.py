@@ -10,8 +10,11 @@ from .._types import Array, Data, Floats, Shape
 from ..engine import accuracy
 from ..engine.affine import Affine, Linear
 from ..engine.eigensolver import eigenvalues_of, eigh
+from ..engine.moments import Scatter
 from ..inputs import parameters
-from ..inputs.images import Images, Stack, is_collection, require_size
+from ..inputs.image_layout import require_size
+from ..inputs.images import Images, Stack, is_collection
+from ..inputs.table import is_sliceable
 from ..inputs.values import as_array
 from .blend import blend
 from .geometry import windows
@@ -51,7 +54,10 @@ def denoise(
     True
     """
     noise = parameters.optional(parameters.number, "sigma", sigma)
-    if not is_collection(image) and (signal := as_array(image, "image")).ndim == 1:
+    if (
+        not (is_collection(image) or is_sliceable(image))
+        and (signal := as_array(image, "image")).ndim == 1
+    ):
         length = parameters.integer("patch_size", patch_size, 1)
         if len(signal) < length:
             raise ValueError(
@@ -71,6 +77,38 @@ def denoise(
     return Images(image, channel_axis).map(fill)
 
 
+def _distinct_channels(covariance: Floats, channels: int) -> tuple[int, int]:
+    """How many channels don't follow from the others, and how many vary at all."""
+    block = covariance[:channels, :channels]
+    colours = eigenvalues_of(block.copy())
+    distinct, varying = (
+        np.count_nonzero(x > 1e-10 * colours[0]) for x in (colours, block.diagonal())
+    )
+    return max(1, int(distinct)), max(1, int(varying))
+
+
+def _without_padding(image: Stack, size: Shape) -> Stack | None:
+    """The image within any bars of one colour, which hold no noise, or None if it has none."""
+    pixels = whole = image.pixels[0]
+    for corner in (whole[: size[0], : size[1]], whole[-size[0] :, -size[1] :]):
+        if (corner == corner[0, 0]).all() and (
+            differs := (pixels != corner[0, 0]).any(axis=2)
+        ).any():
+            rows, columns = np.flatnonzero(differs.any(axis=1)), np.flatnonzero(differs.any(axis=0))
+            pixels = pixels[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    enough = pixels.shape[0] * pixels.shape[1] >= 16 * math.prod(size)
+    fits = pixels.shape[0] >= size[0] and pixels.shape[1] >= size[1]
+    return (
+        Stack(image.first, pixels[None]) if fits and enough and pixels.size < whole.size else None
+    )
+
+
+def _covariance(image: Stack, size: Shape) -> tuple[Floats, Scatter]:
+    scatter = patch_moments([Patches(image, None, None)], size)
+    assert scatter is not None
+    return scatter.matrix / scatter.weight, scatter
+
+
 def noise_variance(covariance: Floats, size: Shape, count: float) -> float:
     """The mean of the longest tail of the spectrum that is flat.
 
@@ -85,8 +123,7 @@ def noise_variance(covariance: Floats, size: Shape, count: float) -> float:
     corner = np.arange(len(covariance)).reshape(*size, channels)[: part[0], : part[1]].ravel()
     values = np.maximum(eigenvalues_of(covariance[np.ix_(corner, corner)]), 0)
     # Channels that repeat others, as in grey stored as RGB, add directions that hold no noise.
-    colours = eigh(covariance[:channels, :channels].copy())[0]
-    distinct = max(1, int(np.count_nonzero(colours > 1e-10 * colours[0])))
+    distinct, _ = _distinct_channels(covariance, channels)
     values = values[: max(1, min(distinct * part[0] * part[1], int(count) - 1))]
     lengths = np.arange(len(values), 0, -1)
     means = np.cumsum(values[::-1])[::-1] / lengths
@@ -96,11 +133,15 @@ def noise_variance(covariance: Floats, size: Shape, count: float) -> float:
 
 
 def _denoise(image: Stack, size: Shape, sigma: float | None, out: Array) -> None:
-    scatter = patch_moments([Patches(image, None, None)], size)
-    assert scatter is not None
-    values, basis = eigh(scatter.matrix / scatter.weight)
+    covariance, scatter = _covariance(image, size)
     if sigma is None:
-        sigma = math.sqrt(noise_variance(scatter.matrix / scatter.weight, size, scatter.count))
+        inside = _without_padding(image, size)
+        busy, moments = _covariance(inside, size) if inside else (covariance, scatter)
+        sigma = math.sqrt(noise_variance(busy, size, moments.count))
+    else:  # a channel's copies add their noise up along one direction
+        distinct, varying = _distinct_channels(covariance, out.shape[3])
+        sigma *= math.sqrt(max(1, varying / distinct))
+    values, basis = eigh(covariance)
     if values[0] <= 0 or sigma <= accuracy.ROUNDOFF32 * math.sqrt(values[0]):
         out[...] = image.pixels
         return

@@ -1,29 +1,23 @@
-"""Finds image files, their labels and their masks."""
+"""Finds the image files in a folder."""
 
 import os
 import re
 import unicodedata
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
-
-import numpy as np
-
-from .._types import Array
-from ..inputs.labels import numpy_keeps
 
 _SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".pgm", ".ppm", ".pbm", ".pnm", ".tif"}
 _SUFFIXES |= {".tiff", ".bmp", ".gif", ".webp", ".jp2", ".avif"}
 
 
-def _composed(name: str) -> str:
+def composed(name: str) -> str:
     """macOS may store "é" as two characters."""
     return unicodedata.normalize("NFC", name)
 
 
 def _natural(path: Path) -> tuple[Any, ...]:
     """Sorts 2 before 10."""
-    pieces = [re.split(r"(\d+)", _composed(part).casefold()) for part in path.parts]
+    pieces = [re.split(r"(\d+)", composed(part).casefold()) for part in path.parts]
     return [[int(s) if i % 2 else s for i, s in enumerate(part)] for part in pieces], path
 
 
@@ -43,60 +37,3 @@ def image_files(folder: Path, skip: Path | None = None) -> list[Path]:
     if not found:
         raise ValueError(f"{folder} holds no images ({', '.join(sorted(_SUFFIXES))}).")
     return sorted(found, key=_natural)
-
-
-def labels_of(paths: list[Path], root: Path | None, rule: Any) -> Array | None:
-    labels: list[Any]
-    if rule is None:
-        return None
-    if callable(rule):
-        labels = [rule(path) for path in paths]
-    elif rule == "folder":
-        if root is None:
-            parents = [path.absolute().parent for path in paths]
-            names = [parent.name for parent in parents] if len(set(parents)) > 1 else []
-        else:
-            names = [(*path.relative_to(root).parts[:-1], "")[0] for path in paths]
-        if not any(names):
-            return None
-        labels = [_composed(name) or None for name in names]
-    elif isinstance(rule, (str, re.Pattern)):
-        labels = [_matched(rule, path) for path in paths]
-    else:
-        raise TypeError(f"labels must be 'folder', a pattern, a function or None, not {rule!r}.")
-    if numpy_keeps(labels) and np.ndim(labels[0]) == 0:
-        return np.array(labels)
-    return np.fromiter(labels, object)
-
-
-def _matched(pattern: Any, path: Path) -> str:
-    try:
-        match = re.search(pattern, _composed(path.name))
-    except re.error as error:
-        raise ValueError(f"labels={pattern!r} is not a regular expression: {error}.") from None
-    if match is None:
-        raise ValueError(f"The name of {path} doesn't match labels={pattern!r}.")
-    return match[1 if match.re.groups else 0]
-
-
-def paired_masks(paths: list[Path], folder: Path) -> list[Path]:
-    """Each image's mask has its name, with any extension, and perhaps a word such as `_mask`."""
-    exact: dict[str, list[Path]] = defaultdict(list)
-    loose: dict[str, list[Path]] = defaultdict(list)
-    images = {path.resolve() for path in paths}
-    for mask in (path for path in image_files(folder) if path.resolve() not in images):
-        stem = _composed(mask.stem)
-        exact[stem].append(mask)
-        for bare in {re.sub(word, "", stem) for word in (r"[-_. ][^\W\d_]+$", r"^[^\W\d_]+[-_. ]")}:
-            loose[bare].append(mask)
-
-    def mask_of(path: Path) -> Path:
-        found = exact.get(_composed(path.stem)) or loose.get(_composed(path.stem), [])
-        for depth in range(2, len(path.parts) + 1):  # prefer the same sub-folders
-            found = [m for m in found if m.parts[-depth:-1] == path.parts[-depth:-1]] or found
-        if len(found) != 1:
-            names = ", ".join(str(mask.relative_to(folder)) for mask in found) or "none"
-            raise ValueError(f"{path} needs one mask of its name in {folder}, but has: {names}.")
-        return found[0]
-
-    return [mask_of(path) for path in paths]

@@ -15,7 +15,7 @@ _DARK, _STRAY = 0.1, 0.05
 
 def _as_dtype(values: Array, dtype: np.dtype[Any]) -> Array:
     if dtype.kind != "f":
-        values = np.clip(np.rint(values), np.iinfo(dtype).min, np.iinfo(dtype).max)
+        values = np.clip(np.rint(values, dtype=float), np.iinfo(dtype).min, np.iinfo(dtype).max)
     return values.astype(dtype)
 
 

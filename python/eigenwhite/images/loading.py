@@ -13,6 +13,10 @@ from .. import progress as bars
 from .._types import Array, Shape
 from ..inputs import parameters
 from . import decoding, folders, framing
+from .file_labels import labels_of
+from .mask_files import paired_masks
+
+_FEW_FILES = 100
 
 Picture = tuple[Array, Array | None]  # an image and its mask
 
@@ -48,9 +52,9 @@ def load_images(
         fit: "crop" cuts the centre to the size's proportions, "pad" adds black to reach them, and
             "stretch" distorts.
         trim_border: First remove any dark frame, as medical images have.
-        labels: "folder" for the name of the top-level sub-folder (None for a flat folder), a
-            regular expression on the file name (its first group, if it has one), a function of
-            the `Path`, or None.
+        labels: "folder" for the name of the top-level sub-folder, or for a list of files each
+            one's own folder (None if there is just one folder); a regular expression on the file
+            name (its first group, if it has one); a function of the `Path`; or None.
         masks: A folder of masks that pair with the images by name. They are trimmed and resized
             with them.
         progress: Show a progress bar.
@@ -67,19 +71,26 @@ def load_images(
             "The images and the masks share a folder. Pass a list of the images' paths, and that "
             "folder as masks."
         )
-    names = folders.labels_of(paths, root, labels)
-    mask_paths = folders.paired_masks(paths, mask_folder) if mask_folder else None
+    names = labels_of(paths, root, labels)
+    mask_paths = paired_masks(paths, mask_folder) if mask_folder else None
 
     def read(i: int) -> Picture:
         picture = _read(paths[i], mask_paths[i] if mask_paths else None, mode, trim_border)
         return _resized(picture, target, fit) if target else picture
 
-    if target:
-        what = f"{len(paths)} images of size {target}"
-        memory.require(2 * len(paths) * target[0] * target[1], what, "Ask for a smaller size.")
+    def require_room(count: int, size: Shape, like: Array) -> None:
+        each = size[0] * size[1] * like.itemsize * (3 if mode == "RGB" or like.ndim == 3 else 1)
+        memory.require(count * each, f"{count} images of size {size}", "Ask for a smaller size.")
+
+    if target or len(paths) > _FEW_FILES:
+        # The smallest of a few files stands for all.
+        few = (_read(path, None, mode, trim_border)[0] for path in paths[:: 1 + len(paths) // 3])
+        least = min(few, key=lambda image: image.nbytes)
+        require_room(len(paths), target or least.shape[:2], least)
     pictures = _in_parallel(read, len(paths), progress)
     if largest:
         most = tuple(np.max([image.shape[:2] for image, _ in pictures], axis=0).tolist())
+        require_room(len(paths), most, pictures[0][0])
         pictures = _in_parallel(lambda i: _resized(pictures[i], most, fit), len(paths), False)
     images = [image for image, _ in pictures]
     planes = [mask for _, mask in pictures if mask is not None]
@@ -135,7 +146,8 @@ def _resized(picture: Picture, size: Shape, fit: str) -> Picture:
 
 def _unify(images: list[Array], paths: list[Path], mode: str) -> None:
     """Bring all to one depth and one number of channels, in place."""
-    odd = next((i for i, x in enumerate(images) if x.dtype.kind != images[0].dtype.kind), None)
+    scales = [np.uint16 if image.dtype == np.uint8 else image.dtype for image in images]
+    odd = next((i for i, scale in enumerate(scales) if np.dtype(scale) != scales[0]), None)
     if odd is not None:
         raise ValueError(
             f"{paths[0]} ({images[0].dtype}) and {paths[odd]} ({images[odd].dtype}) have no "

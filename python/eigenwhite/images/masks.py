@@ -9,6 +9,11 @@ from ..inputs.images import Images, Stack, is_collection
 from ..inputs.values import as_array, readable
 
 
+def one_for_each(shape: Shape) -> bool:
+    """Whether an array of this shape holds a plane for each image, and not one for all."""
+    return shape[2:] not in ((), (1,))
+
+
 class Overlay:
     """One value for each pixel: a single plane for all the images, or a plane for each."""
 
@@ -17,10 +22,10 @@ class Overlay:
         self._planes: Any = list(data) if is_collection(data) else as_array(data, name)
         if not isinstance(self._planes, list):
             planes = readable(self._planes, name)
-            if planes.ndim > 2 and planes.shape[-1] == 1:
-                planes = planes[..., 0]
-            if planes.ndim == 2:
+            if planes.ndim >= 2 and not one_for_each(planes.shape):
                 planes = np.broadcast_to(planes, (images.count, *planes.shape))
+            if planes.ndim == 4 and 1 in (planes.shape[3], planes.shape[1]):  # a channel axis
+                planes = planes[..., 0] if planes.shape[3] == 1 else planes[:, 0]
             if planes.ndim != 3 or (len(planes) != images.count and planes.shape[2] in (3, 4)):
                 raise ValueError(
                     f"{name} has shape {planes.shape}, which doesn't fit image {images.first}. "

@@ -10,7 +10,8 @@ from .._types import FLOAT32, FLOAT64, Array, Floats, Shape
 from ..engine.affine import Affine, Linear
 from ..engine.operand import NO_CLIP, Preparation, product
 from ..inputs import parameters
-from ..inputs.images import ImageLayout, Images, Stack
+from ..inputs.image_layout import ImageLayout
+from ..inputs.images import Images, Stack
 from .blend import blend, tapers
 from .convolution import Convolution
 from .filter_bank import FilterBank, best_run

@@ -10,8 +10,10 @@ from .. import memory
 from .._types import FLOAT32, Array, Floats, Shape
 from ..engine import accuracy
 from ..engine.moments import NonFiniteError, Scatter, Weights, accumulate, merge
-from ..engine.operand import Operand, Preparation, reciprocal
-from ..inputs.images import Stack
+from ..engine.operand import Operand, Preparation
+from ..engine.solve import Task
+from ..inputs.image_layout import ImageLayout
+from ..inputs.images import Images, Stack
 from ..inputs.values import RESULT, ROUNDOFF
 from . import lags
 from .geometry import windows
@@ -24,6 +26,19 @@ def require_room(features: int) -> None:
     memory.require(
         8 * 8 * features**2, "The covariance of patches of {} values", "Use smaller ones.", features
     )
+
+
+def admitted(
+    earlier: ImageLayout | None, images: Images, size: Shape, task: Task, what: str
+) -> ImageLayout | None:
+    """Check training images, and give the layout with them included."""
+    layout = ImageLayout.including(earlier, images)
+    if layout is not None:
+        for stack in images.stacks():
+            layout.admit(stack, size, what)
+        require_room(features := math.prod(size) * layout.channels)
+        task.require_components(features, f"a {what}")
+    return layout
 
 
 def moments_in(
@@ -101,12 +116,10 @@ def prepared(raw: Scatter, how: Preparation) -> Scatter:
     elif not how.center:
         return raw
     variances = matrix.diagonal() / raw.weight
-    noise = raw.roundoff * np.hypot(np.sqrt(variances), raw.mean * scale)
+    noise = raw.rounding() * scale
     if how.center:
         matrix, mean = centred_rows(centred_rows(matrix).T), centred_rows(mean)
         matrix = (matrix + matrix.T) / 2
         np.fill_diagonal(matrix, np.abs(matrix.diagonal()))
         noise = np.hypot(noise, math.sqrt(accuracy.FLOAT64_ERROR * 8 * variances.max()))
-    # The rounding of the stored values stays, though the offset that set its size has gone.
-    roundoff = noise * reciprocal(np.hypot(np.sqrt(matrix.diagonal() / raw.weight), mean))
-    return replace(raw, mean=mean, mean_low=np.zeros_like(mean), matrix=matrix, roundoff=roundoff)
+    return replace(raw, mean=mean, mean_low=np.zeros_like(mean), matrix=matrix).rounded_by(noise)

@@ -1,72 +1,29 @@
 """What a `PatchWhitener` has learned, and how a batch of images adds to it."""
 
 import functools
-import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from .._cached import cached
-from .._types import Array, Data, Floats, Shape
+from .._types import Data, Floats
 from ..engine import accuracy
 from ..engine.covariance import solve_directly
 from ..engine.moments import Scatter, merge
 from ..engine.operand import NO_CLIP, Preparation
 from ..engine.projected import whitening_of
-from ..engine.solve import Task, enough
+from ..engine.solve import enough
 from ..engine.whitening import Whitening
 from ..errors import not_fitted
-from ..inputs.images import ImageLayout, Images, Stack
+from ..inputs.image_layout import ImageLayout
 from ..storage.records import Record
 from . import patch_moments as moments
 from .patch_map import PatchMap
-from .selection import Selection
+from .patch_settings import PatchSettings
 from .sources import Source
 
 _CONTRAST_SHARE = 0.01
-
-
-@dataclass
-class Sampling(Record, tag="patch_sampling"):
-    """The arguments that decide what a patch is. Batches must agree on them."""
-
-    size: Shape
-    channel_axis: int | None
-    standardize_channels: bool
-    center_patches: bool
-    normalize_contrast: bool
-    contrast_eps: float | None
-
-
-@dataclass
-class PatchSettings(Record, tag="patch_settings"):
-    sampling: Sampling
-    task: Task
-    form: str
-    n_patches: int | None
-    clip: float | None
-    stride: Shape
-    window: str
-
-    def admit(self, earlier: ImageLayout | None, selection: Selection) -> ImageLayout | None:
-        """Check training images, and give the layout with them included."""
-        size, layout = self.sampling.size, ImageLayout.including(earlier, selection.images)
-        if layout is not None:
-            for stack in selection.images.stacks():
-                layout.admit(stack, size)
-                if selection.weights.partial or self.n_patches:
-                    stack.require_finite()  # some pixels are in no patch
-            moments.require_room(features := math.prod(size) * layout.channels)
-            self.task.require_components(features, "a patch")
-        return layout
-
-    @property
-    def reads_once(self) -> bool:
-        """Whether a fit is the sum of its batches, so that it needn't hold all the images."""
-        sampling = self.sampling
-        learns_first = sampling.standardize_channels or sampling.contrast_eps is None
-        return self.n_patches is None and not (sampling.normalize_contrast and learns_first)
 
 
 @dataclass
@@ -83,7 +40,7 @@ class PatchState(Record, tag="patch_state"):
     def extended(self, images: Data, mask: Data, exclude: Data, last: bool) -> "PatchState":
         """With these images too. `last` says that they are all, which allows float32 products."""
         settings, sampling = self.settings, self.settings.sampling
-        source = Source(images, sampling.channel_axis, sampling.size, mask, exclude)
+        source = Source(images, sampling.channel_axis, self.layout, sampling.size, mask, exclude)
         layout = source.total(functools.partial(settings.admit, self.layout), ImageLayout.merged)
         if layout is None:
             return self
@@ -117,28 +74,6 @@ class PatchState(Record, tag="patch_state"):
                 return state
         state.scatter = merge(self.scatter, moments_of(state.preparation))
         return state
-
-    def require_images(self) -> None:
-        if not self.solved().keeps_shape:
-            raise ValueError(
-                "Whole images need whitened patches that keep their shape: method='zca' or "
-                "'zca-cor', with no random_projection. Otherwise use transform_patches."
-            )
-
-    def whitened_images(self, images: Images, out: Any) -> Any:
-        self.require_images()
-        settings = self.settings
-
-        def fill(stack: Stack, result: Array) -> None:
-            assert self.layout is not None
-            self.layout.admit(stack, settings.sampling.size)
-            self.map.blend(stack, settings.stride, settings.window, result)
-
-        return images.map(fill, out=out)
-
-    def whitened_patches(self, stride: Any, images: Images, out: Any) -> Any:
-        assert self.layout is not None
-        return self.map.project(images, self.layout, stride, out)
 
     def _settles(self) -> bool:
         """Whether the moments are accurate enough. If finding out solves them, that is kept."""

@@ -8,21 +8,47 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from .. import chunked
-from .._types import Data, Floats
+from .._types import Array, Data, Floats
 from ..engine.gains import GainRule
 from ..engine.solve import Task
 from ..engine.whitening import Whitening, parse_method
 from ..estimator import Estimator
 from ..inputs import parameters
-from ..inputs.images import Images, channels_come_first, held
+from ..inputs.images import Images, Stack, channels_come_first, held
 from ..inputs.table import is_stream
 from ..interop.exporting import checked_scale, torch_modules
 from ..spectral import WhiteningAttributes, frozen
 from .blend import WINDOWS, tapers
 from .geometry import require_no_gaps
 from .patch_moments import standardization
-from .patch_state import PatchSettings, PatchState, Sampling
+from .patch_settings import PatchSettings, Sampling
+from .patch_state import PatchState
 from .sources import stack_chunks
+
+
+def require_images(state: PatchState) -> None:
+    if not state.solved().keeps_shape:
+        raise ValueError(
+            "Whole images need whitened patches that keep their shape: method='zca' or "
+            "'zca-cor', with no random_projection. Otherwise use transform_patches."
+        )
+
+
+def _whitened_images(state: PatchState, images: Images, out: Any) -> Any:
+    require_images(state)
+    settings = state.settings
+
+    def fill(stack: Stack, result: Array) -> None:
+        assert state.layout is not None
+        state.layout.admit(stack, settings.sampling.size)
+        state.map.blend(stack, settings.stride, settings.window, result)
+
+    return images.map(fill, out=out)
+
+
+def _whitened_patches(stride: Any, state: PatchState, images: Images, out: Any) -> Any:
+    assert state.layout is not None
+    return state.map.project(images, state.layout, stride, out)
 
 
 class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhitener"):
@@ -135,7 +161,15 @@ class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhiten
     def _whitening(self) -> Whitening:
         return self._fitted.solved()
 
-    def fit(self, images: Data, y: Data = None, *, mask: Data = None, exclude: Data = None) -> Self:
+    def fit(
+        self,
+        images: Data,
+        y: Data = None,
+        *,
+        mask: Data = None,
+        exclude: Data = None,
+        progress: bool = False,
+    ) -> Self:
         """Learn from scratch.
 
         Args:
@@ -144,8 +178,9 @@ class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhiten
             mask: Weighs each patch by its value at the patch's centre: one (rows, columns) plane
                 for all the images, or one for each. "center" favours the middle.
             exclude: Planes of the same form. Every patch that touches a non-zero value is dropped.
+            progress: Show a bar for each pass over the patches.
         """
-        state = self._extended(PatchState(self._settings()), images, mask, exclude, last=True)
+        state = self._extended(PatchState(self._settings()), images, mask, exclude, True, progress)
         count = state.scatter.count if state.scatter else 0
         if count <= state.settings.task.ddof:
             raise ValueError(
@@ -171,38 +206,44 @@ class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhiten
                 "patches. Call fit to start again."
             )
         state = replace(state, settings=settings, solution=None) if state else PatchState(settings)
-        self._state = self._extended(state, images, mask, exclude, last=False)
+        self._state = self._extended(state, images, mask, exclude, False, False)
         return self
 
     def _extended(
-        self, state: PatchState, images: Data, mask: Data, exclude: Data, last: bool
+        self, state: PatchState, images: Data, mask: Data, exclude: Data, last: bool, shown: bool
     ) -> PatchState:
         channel_axis = state.settings.sampling.channel_axis
         same_for_all = exclude is None and (mask is None or isinstance(mask, str))
         if is_stream(images) and same_for_all and state.settings.reads_once:
-            for batch in Images.batches(images, channel_axis):
+            for batch in Images.batches(images, channel_axis, state.layout, shown):
                 state = state.extended(batch, mask, None, False)
             return state
+        if not chunked.is_dask(images):
+            images = Images(images, channel_axis, layout=state.layout, shown=shown)
         return state.extended(images, mask, exclude, last)
 
-    def _apply(self, images: Data, run: Callable[[Images, Any], Any], out: Any) -> Any:
-        self._fitted.solved()
-        channel_axis = self._fitted.settings.sampling.channel_axis
+    def _apply(
+        self, images: Data, run: Callable[[PatchState, Images, Any], Any], out: Any, shown: bool
+    ) -> Any:
+        state = self._fitted
+        state.solved()
+        channel_axis, layout = state.settings.sampling.channel_axis, state.layout
         if not chunked.is_dask(images):
-            return run(Images(images, channel_axis, layout=self._fitted.layout), out)
-        images, stacked = stack_chunks(images, channel_axis)
-        lazy = chunked.lazy_map(
-            images, lambda chunk: run(Images(chunk, channel_axis, 0, stacked), None), [0] * stacked
-        )
-        return chunked.deliver(lazy, out)
+            return run(state, Images(images, channel_axis, layout=layout, shown=shown), out)
+        images, stacked = stack_chunks(images, channel_axis, layout)
 
-    def transform(self, images: Data, *, out: Any = None) -> Any:
+        def of_chunk(chunk: Array) -> Any:
+            return run(state, Images(chunk, channel_axis, 0, stacked, layout), None)
+
+        return chunked.deliver(chunked.lazy_map(images, of_chunk, [0] * stacked), out)
+
+    def transform(self, images: Data, *, out: Any = None, progress: bool = False) -> Any:
         """Whitened images, in the form of the input.
 
         Each patch on the `stride` grid, and a last row and column flush with the border, is
         whitened. Each pixel is the `window`-weighted mean of the patches over it.
         """
-        return self._apply(images, self._fitted.whitened_images, out)
+        return self._apply(images, _whitened_images, out, progress)
 
     def fit_transform(
         self, images: Data, y: Data = None, *, mask: Data = None, exclude: Data = None
@@ -211,10 +252,15 @@ class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhiten
         return self._fit_then_transform(held(images), mask=mask, exclude=exclude)
 
     def transform_patches(
-        self, images: Data, stride: int | tuple[int, int] = 1, *, out: Any = None
+        self,
+        images: Data,
+        stride: int | tuple[int, int] = 1,
+        *,
+        out: Any = None,
+        progress: bool = False,
     ) -> Any:
         """The whitened patches at 0, stride, 2·stride, …, as (rows, columns, k) for each image."""
-        return self._apply(images, functools.partial(self._fitted.whitened_patches, stride), out)
+        return self._apply(images, functools.partial(_whitened_patches, stride), out, progress)
 
     def inverse_transform(self, images: Data) -> NoReturn:
         """Raises: averaging the patches loses information."""
@@ -248,7 +294,7 @@ class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhiten
         steps = settings.stride if blends else (1, 1)
         steps = steps if stride is None else parameters.pair("stride", stride)
         if blends:
-            state.require_images()
+            require_images(state)
             require_no_gaps(steps, size)
             window = np.outer(*tapers(settings.window, size))
         (shift, bias), affine = patch_map.shift_and_bias, patch_map.affine

@@ -63,7 +63,7 @@ class Selection:
 
     def __iter__(self) -> Iterator[Patches]:
         ranks, seen = self._ranks, 0
-        for stack in self.images.stacks():
+        for stack in self.images.stacks(working=True):
             if ranks is None and not self.weights.partial and not self.weights.graded:
                 yield Patches(stack, None, None)
                 continue

@@ -9,8 +9,9 @@ import numpy as np
 
 from .. import chunked
 from .._types import Array, Data, Shape
-from ..inputs.images import Images, is_collection
-from .masks import PatchWeights
+from ..inputs.image_layout import ImageLayout
+from ..inputs.images import Images, is_collection, is_one_image
+from .masks import PatchWeights, one_for_each
 from .selection import Selection, draw
 
 Summary = TypeVar("Summary")
@@ -25,21 +26,33 @@ class Part(NamedTuple):
     ranks: Array | None = None
 
 
-def stack_chunks(array: Any, channel_axis: int | None) -> tuple[Any, bool]:
+def stack_chunks(
+    array: Any, channel_axis: int | None, layout: ImageLayout | None
+) -> tuple[Any, bool]:
     """A Dask array cut between images alone, and whether it is a stack."""
-    example = Images(np.broadcast_to(np.zeros((), array.dtype), array.shape), channel_axis)
-    batched = array.ndim == 4 or (array.ndim == 3 and not example.coloured)
+    chunked.require_known_shape(array)
+    Images(
+        np.broadcast_to(np.zeros((), array.dtype), array.shape), channel_axis, layout=layout
+    )  # checks it
+    batched = not is_one_image(array.shape, channel_axis, layout)
     return chunked.whole_samples(array, [0] * batched), batched
 
 
 class Source:
     def __init__(
-        self, data: Data, channel_axis: int | None, size: Shape, mask: Data, exclude: Data
+        self,
+        data: Data,
+        channel_axis: int | None,
+        layout: ImageLayout | None,
+        size: Shape,
+        mask: Data,
+        exclude: Data,
     ) -> None:
-        self._size, self._channel_axis = size, channel_axis
+        """`data` is a Dask array, or `Images`."""
+        self._size, self._channel_axis, self._layout = size, channel_axis, layout
         self._data, self._parts = data, [Part(0, mask, exclude)]
         if chunked.is_dask(data):
-            self._data, batched = stack_chunks(data, channel_axis)
+            self._data, batched = stack_chunks(data, channel_axis, layout)
             if batched:
                 count = data.shape[0]
                 self._parts = [
@@ -47,20 +60,18 @@ class Source:
                     for span in chunked.spans(self._data)
                 ]
             self._batched = batched
-        elif not isinstance(data, Images):
-            self._data = Images(data, channel_axis)
 
     def total(
         self,
         summarise: Callable[[Selection], Summary],
         merge: Callable[[Summary, Summary], Summary],
     ) -> Summary:
-        size, channel_axis = self._size, self._channel_axis
+        size, channel_axis, layout = self._size, self._channel_axis, self._layout
         batched = chunked.is_dask(self._data) and self._batched
 
         def of_part(images: Data, part: Part) -> Summary:
             if not isinstance(images, Images):
-                images = Images(images, channel_axis, part.first, batched)
+                images = Images(images, channel_axis, part.first, batched, layout)
             weights = PatchWeights(images, size, part.mask, part.exclude)
             return summarise(Selection(images, size, weights, part.ranks))
 
@@ -80,7 +91,7 @@ class Source:
 
 def _cut(planes: Data, span: slice, count: int) -> Data:
     """The planes for these images, where there is one for each."""
-    each = is_collection(planes) or (np.ndim(planes) > 2 and np.shape(planes)[2:] != (1,))
+    each = is_collection(planes) or one_for_each(np.shape(planes))
     if each and len(planes) != count:
         raise ValueError(f"Got {len(planes)} mask planes for {count} images. Give one for each.")
     return planes[span] if each else planes

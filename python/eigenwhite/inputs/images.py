@@ -4,16 +4,15 @@ import itertools
 import math
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from .. import progress
 from .._types import Array, Data, Shape
-from ..storage.records import Record
 from . import parameters
 from .outputs import checked_output
-from .pixel_scale import refuse_unit_scale, spans_eight_bits
 from .table import batches_of, is_sliceable, is_stream
 from .values import RESULT, ROUNDOFF, as_array, readable, readable_dtype, require_finite
 
@@ -46,13 +45,13 @@ class Stack(NamedTuple):
         """Say why a result wasn't finite."""
         self.require_finite()
         raise ValueError(
-            f"The result for image {self.first} or a later one overflows. Check that the images "
-            "are on the scale of the training data."
+            f"The result for image {self.first} or a later one overflows. Check the scale of the "
+            "images."
         )
 
     def parts(self) -> Iterator[Array]:
         """A few rows at a time, for checks that stop at their first finding."""
-        rows = max(1, (1 << 16) // self.pixels[0, 0].size)
+        rows = max(1, (1 << 16) // math.prod(self.pixels.shape[2:]))
         return (self.pixels[band] for band in bands(len(self.pixels), self.pixels.shape[1], rows))
 
 
@@ -75,6 +74,26 @@ def channels_come_first(channel_axis: Any) -> bool:
     return channel_axis in (0, 1, -3)
 
 
+def _is_labelled(item: Data) -> bool:
+    return type(item) is tuple and len(item) == 2 and np.ndim(item[0]) >= 2 > np.ndim(item[1])
+
+
+@dataclass
+class Colours:
+    """What earlier images were like, which settles a shape that has two readings."""
+
+    channels: int
+    coloured: bool  # whether they had a channel axis
+
+
+def is_one_image(shape: Shape, channel_axis: int | None, layout: Colours | None) -> bool:
+    """Whether this is the shape of an image, and not of a stack."""
+    if len(shape) != 3:
+        return len(shape) == 2
+    known = layout is not None and layout.coloured and shape[2] == layout.channels
+    return known or channel_axis is not None or shape[2] in (1, 3, 4)
+
+
 def is_collection(data: Data) -> bool:
     """Whether `data` holds images, and isn't itself an array or nested lists of numbers."""
     if isinstance(data, (list, tuple)):
@@ -82,6 +101,8 @@ def is_collection(data: Data) -> bool:
             return np.ndim(data[0]) >= 2 and (
                 np.ndim(data[0]) > 2 or len(data[0][0]) not in (1, 3, 4)
             )
+        if data and _is_labelled(data[0]):
+            return True
         return not data or isinstance(data[0], (str, os.PathLike)) or np.ndim(data[0]) >= 2
     if isinstance(getattr(data, "dtype", None), np.dtype):
         return data.dtype.hasobject and data.ndim == 1
@@ -95,12 +116,15 @@ class Images:
         channel_axis: int | None,
         first: int = 0,
         stacked: bool = False,
-        layout: "ImageLayout | None" = None,
+        layout: Colours | None = None,
+        shown: bool = False,
     ) -> None:
         """`stacked` says that the data is known to be a stack, whatever its shape suggests.
 
-        A model's `layout` settles whether three planes are three grey images.
+        With `shown`, each pass that does the work has a progress bar.
         """
+        self._layout, self._shown = layout, shown
+        # Three planes are three grey images if the model's, or an earlier stack's, were grey.
         self._grey = layout is not None and not layout.coloured
         self.first, self._channel_axis, self._stacked = first, channel_axis, stacked
         self.channels_first = channels_come_first(channel_axis)
@@ -108,22 +132,30 @@ class Images:
         self._entries: list[_Entry] = []
         self.count = 0
         for item in held(data) if self.listed else [data]:
-            self._entries.append(self._entry(item))
-            self.count += self._entries[-1].images
+            self._entries.append(entry := self._entry(item))
+            self.count += entry.images
+            self._grey |= entry.batched and not entry.coloured
 
     @classmethod
-    def batches(cls, stream: Data, channel_axis: int | None) -> Iterator["Images"]:
+    def batches(
+        cls,
+        stream: Data,
+        channel_axis: int | None,
+        layout: Colours | None,
+        shown: bool,
+    ) -> Iterator["Images"]:
         """The images, a few MB at a time if they can be read only once."""
         if not is_stream(stream):
-            yield cls(stream, channel_axis)
+            yield cls(stream, channel_axis, layout=layout, shown=shown)
             return
         some, size, first = [], 0, 0
-        for item in _copies(stream):
+        for item in progress.each(_copies(stream), shown):
             some.append(item)
             if (size := size + item.nbytes) >= _BATCH_BYTES:
-                yield (batch := cls(some, channel_axis, first))
+                yield (batch := cls(some, channel_axis, first, layout=layout))
                 some, size, first = [], 0, first + batch.count
-        yield cls(some, channel_axis, first)
+                layout = layout or Colours(next(batch.stacks()).pixels.shape[3], batch.coloured)
+        yield cls(some, channel_axis, first, layout=layout)
 
     def _entry(self, item: Data) -> _Entry:
         name = f"Image {self.first + self.count}" if self.listed else "The input"
@@ -137,7 +169,7 @@ class Images:
             )
         if len(shape) != 3 or self._stacked:
             return _Entry(data, len(shape) > 2, len(shape) == 4)
-        if self._channel_axis is not None or shape[2] in (1, 3, 4):
+        if is_one_image(shape, self._channel_axis, self._layout):
             return _Entry(data, False, True)
         if shape[0] == 3 and not self._grey:
             raise ValueError(
@@ -152,8 +184,17 @@ class Images:
             return array[..., np.newaxis]
         return array.transpose(0, 2, 3, 1) if self.channels_first else array
 
-    def _parts(self) -> Iterator[tuple[list[_Entry], slice, Stack]]:
+    def _parts(self, shown: bool) -> Iterator[tuple[list[_Entry], slice, Stack]]:
         """Each stack, with the entries that it comes from and its place among their images."""
+        return self._counted() if shown else self._grouped(False)
+
+    def _counted(self) -> Iterator[tuple[list[_Entry], slice, Stack]]:
+        with progress.bar(True, self.count) as advance:
+            for part in self._grouped(True):
+                yield part
+                advance(len(part[2].pixels))
+
+    def _grouped(self, in_steps: bool) -> Iterator[tuple[list[_Entry], slice, Stack]]:
         first = self.first
         for _, alike in itertools.groupby(self._entries, lambda e: (e.data.shape, e.data.dtype)):
             entries = list(alike)
@@ -163,13 +204,14 @@ class Images:
             together = 1 if like.batched or most < 8 else most
             for start in range(0, len(entries), together):
                 group = entries[start : start + together]
-                for place, array in _read(group, most):
+                for place, array in _read(group, most, in_steps):
                     array = readable(array, f"Image {first}")
                     yield group, place, Stack(first, self._canonical(array, like))
                     first += len(array)
 
-    def stacks(self) -> Iterator[Stack]:
-        return (stack for _, _, stack in self._parts() if len(stack.pixels))
+    def stacks(self, working: bool = False) -> Iterator[Stack]:
+        """`working` says that this pass is more than a check."""
+        return (stack for _, _, stack in self._parts(working and self._shown) if len(stack.pixels))
 
     def map(
         self,
@@ -185,7 +227,7 @@ class Images:
         if out is not None and self.listed:
             raise ValueError("out needs one array of images, not a list. Stack them first.")
         results: list[Any] = []
-        for group, place, stack in self._parts():
+        for group, place, stack in self._parts(self._shown):
             like, dtype = group[0], RESULT[stack.pixels.dtype]
             if not place.start:
                 shape = like.data.shape[like.batched :] if shape_of is None else shape_of(stack)
@@ -227,69 +269,20 @@ def held(images: Data) -> Data:
 def _pixels(item: Data, name: str) -> Array:
     if isinstance(item, (str, os.PathLike)):
         raise TypeError(f"{name} is a path, not pixels. Read it with load_images(...).images.")
+    if _is_labelled(item):
+        raise TypeError(f"{name} is a pair of pixels and a label. Pass the images alone.")
     return as_array(item, name)
 
 
-def _read(group: list[_Entry], most: int) -> Iterator[tuple[slice, Array]]:
+def _read(group: list[_Entry], most: int, in_steps: bool) -> Iterator[tuple[slice, Array]]:
     data = group[0].data
     if len(group) > 1:
         yield slice(0, len(group)), np.array([entry.data for entry in group])
     elif not group[0].batched:
         yield slice(0, 1), np.asarray(data)[np.newaxis]
-    elif isinstance(data, np.ndarray) and data.dtype in ROUNDOFF:
+    elif isinstance(data, np.ndarray) and data.dtype in ROUNDOFF and not in_steps:
         yield slice(0, len(data)), data
     else:
         for start in range(0, max(1, data.shape[0]), most):
             place = slice(start, min(start + most, data.shape[0]))
             yield place, np.asarray(data[place])
-
-
-def require_size(stack: Stack, size: Shape, what: str = "patch") -> None:
-    height, width, channels = stack.pixels.shape[1:]
-    if height < size[0] or width < size[1]:
-        hint = " If its channels come first, set channel_axis." if height <= 4 < channels else ""
-        raise ValueError(
-            f"Image {stack.first} is {height}×{width}, smaller than the {size[0]}×{size[1]} {what}."
-            f"{hint} Use a smaller {what}, or leave the image out."
-        )
-
-
-@dataclass
-class ImageLayout(Record, tag="image_layout"):
-    """What a model remembers of its training images, and holds later ones to."""
-
-    channels: int
-    coloured: bool
-    eight_bit: bool
-
-    @staticmethod
-    def including(layout: "ImageLayout | None", images: Images) -> "ImageLayout | None":
-        """The layout after training on these images too."""
-        for stack in images.stacks():
-            layout = layout or ImageLayout(stack.pixels.shape[3], images.coloured, False)
-            if layout.eight_bit or spans_eight_bits(stack.pixels.dtype, stack.parts):
-                return replace(layout, eight_bit=True)
-        return layout
-
-    @staticmethod
-    def merged(first: "ImageLayout | None", second: "ImageLayout | None") -> "ImageLayout | None":
-        """For chunks of one array."""
-        return second if first is None or (second and second.eight_bit) else first
-
-    def admit(self, stack: Stack, size: Shape, what: str = "patch") -> None:
-        shape = stack.pixels.shape[1:]
-        if shape[2] != self.channels:
-            moved = self.channels in shape[:2]
-            raise ValueError(
-                f"Image {stack.first} has {shape[2]} channel(s), but the model's images have "
-                f"{self.channels}. "
-                + (
-                    "The layout differs (channels first, or last?): transpose the axes to match, "
-                    "or set channel_axis."
-                    if moved
-                    else "Convert them to one mode, as load_images(mode=...) does."
-                )
-            )
-        require_size(stack, size, what)
-        if self.eight_bit and stack.pixels.dtype.kind == "f":
-            refuse_unit_scale(stack.parts(), f"image {stack.first}")

@@ -43,7 +43,7 @@ def checked_labels(y: Data, count: int) -> Array:
     if isinstance(y, (list, tuple)) and not numpy_keeps(y):
         labels = np.fromiter(y, object)
     else:
-        labels = np.asarray(y)
+        labels = np.asarray(y) if count != 1 else np.atleast_1d(y)
     if labels.shape not in ((count,), (count, 1)):
         raise ValueError(f"y has shape {labels.shape} for {count} samples. {_REMEDY}")
     labels = labels.reshape(-1)

@@ -47,12 +47,14 @@ def as_array(data: Data, name: str) -> Array:
         )
     if data is None:
         raise TypeError(f"{name} is None. Pass an array of numbers.")
+    if hasattr(data, "images") and hasattr(data, "labels") and not hasattr(data, "shape"):
+        raise TypeError(f"{name} is a {type(data).__name__}, not an array. Pass its .images.")
     if hasattr(data, "toarray") and hasattr(data, "nnz"):
         raise TypeError(f"{name} is a sparse matrix, which isn't supported here. Use toarray().")
     if hasattr(data, "detach") and hasattr(data, "device"):
         if data.device.type != "cpu":
             raise TypeError(f"{name} is a tensor on {data.device}. Move it with .cpu().")
-        data = data.detach()
+        data = data.detach().resolve_conj().resolve_neg()
         if str(data.dtype) == "torch.bfloat16":  # which NumPy lacks
             data = data.float()
     if hasattr(data, "getpalette") and data.mode == "P":  # its values would be palette indices

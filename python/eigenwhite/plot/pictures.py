@@ -9,7 +9,7 @@ import numpy as np
 from .._types import Array, Data, Shape
 from ..images.block_klt import BlockKLT
 from ..images.geometry import windows
-from ..images.patch_whitener import PatchWhitener
+from ..images.patch_whitener import PatchWhitener, require_images
 from ..inputs.images import Images, Stack
 from ..processes.expansion import KLExpansion
 from ..tables.pca import PCA
@@ -24,14 +24,18 @@ def _require(model: Any, *kinds: type) -> None:
         raise TypeError(f"This plot takes one of {names}, not {type(model).__name__}.")
 
 
-def _pictures(data: Data, channel_axis: int | None, most: int) -> list[Array]:
+def _pictures(data: Data, channel_axis: int | None, most: int, layout: Any = None) -> list[Array]:
     """The first images, as (rows, columns, channels)."""
     found: list[Array] = []
-    for stack in Images(data, channel_axis).stacks():
+    for stack in Images(data, channel_axis, layout=layout).stacks():
         found += list(stack.pixels[: most - len(found)])
         if len(found) == most:
             break
     return found
+
+
+def _channels_look_first(shape: Shape) -> bool:
+    return len(shape) == 3 and shape[2] > 4 >= shape[0]
 
 
 def _as_rgb(pixels: Array, limits: Any = None) -> Array:
@@ -88,8 +92,11 @@ def components(model: Any, count: int = 64, *, shape: Shape | None = None, ax: A
         shape = shape or (model.domain.shape if modes else model._fitted.layout.sample_shape)
         if len(shape) not in (2, 3):
             raise ValueError("The model's samples aren't images. Give shape=(rows, columns).")
+        planes = rows.shape[1] / math.prod(shape)
+        if planes != 1 and not (len(shape) == 2 and planes == 3):
+            raise ValueError(f"shape={shape} doesn't hold the model's {rows.shape[1]} values.")
         tiles = rows.reshape(len(rows), *shape[:2], -1)
-        if tiles.shape[3] > 4 >= tiles.shape[1]:
+        if _channels_look_first(tiles.shape[1:]):
             tiles = np.moveaxis(tiles, 1, 3)
     _show(ax := single(ax, (6, 6)), _mosaic(list(map(_signed, tiles))))
     return ax
@@ -113,9 +120,9 @@ def patches(model: PatchWhitener, image: Data, count: int = 64, *, axes: Any = N
     """Patches from across one image, beside the same ones whitened."""
     _require(model, PatchWhitener)
     state = model._fitted
-    state.require_images()
+    require_images(state)
     size, channel_axis = state.settings.sampling.size, state.settings.sampling.channel_axis
-    pixels = _pictures(image, channel_axis, 1)[0]
+    pixels = _pictures(image, channel_axis, 1, state.layout)[0]
     assert state.layout is not None
     state.layout.admit(Stack(0, pixels[None]), size)
     raw = windows(pixels[None], size, size)[0]
@@ -140,8 +147,14 @@ def _truncated(model: Any, image: Array, count: int) -> Array:
         coefficients = model.transform(image)
         coefficients[..., count:] = 0
         return model.inverse_transform(coefficients, image.shape)
-    flat = model.mean_.ndim == 1 and len(model._fitted.layout.sample_shape) == 1
-    coefficients = model._snapshot().transform(image.reshape(1, -1) if flat else image[np.newaxis])
+    axis = None if isinstance(model, TwoDPCA) else model._fitted.layout.axis
+    if axis is not None:  # each pixel is a sample
+        samples = image
+    elif model.mean_.ndim == 1 and len(model._fitted.layout.sample_shape) == 1:
+        samples = image.reshape(1, -1)
+    else:
+        samples = image[np.newaxis]
+    coefficients = model._snapshot().transform(samples)
     if isinstance(model, TwoDPCA):
         planes = model._layout.as_planes(coefficients, model._layout.shape_of(*model._result_size))
         if model.left_components_ is not None:
@@ -151,7 +164,8 @@ def _truncated(model: Any, image: Array, count: int) -> Array:
     elif model._whitening.keeps_shape:
         raise ValueError("ZCA's outputs aren't ordered components. Use PCA, or method='pca'.")
     else:
-        coefficients[:, count:] = 0
+        table, _ = model._fitted.layout.admit(samples, type(model).__name__)
+        table.samples_first(coefficients)[..., count:] = 0
     return model.inverse_transform(coefficients).reshape(image.shape)
 
 
@@ -165,7 +179,7 @@ def reconstructions(
         counts = np.unique(np.geomspace(1, most, 5).round().astype(int)).tolist()
     if not 0 <= min(counts) <= max(counts) <= most:
         raise ValueError(f"counts must be from 0 to the model's {most} components.")
-    channel_axis = 0 if image.ndim == 3 and image.shape[2] > 4 >= image.shape[0] else None
+    channel_axis = 0 if _channels_look_first(image.shape) else None
     shown = [*(_truncated(model, image, count) for count in counts), image]
     pictures = [_pictures(pixels, channel_axis, 1)[0] for pixels in shown]
     height, width = pictures[0].shape[:2]

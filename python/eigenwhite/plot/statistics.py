@@ -18,6 +18,9 @@ _MOST_VALUES = 1_000_000
 
 def spectrum(model: Any, *, ax: Any = None) -> Any:
     """The scree plot of a fitted model, with its cumulative share of the variance and its eps."""
+    model = getattr(model, "reducer_", model)
+    if not hasattr(model, "explained_variance_ratio_"):
+        raise TypeError(f"This plot needs a fitted model with a spectrum, not {model!r}.")
     values = model.eigenvalues_ if hasattr(model, "eigenvalues_") else model.explained_variance_
     ratios, ax = model.explained_variance_ratio_, single(ax)
     curves = [("", values, ratios)]
@@ -39,15 +42,16 @@ def spectrum(model: Any, *, ax: Any = None) -> Any:
     return ax
 
 
-def _rows(data: Data, features: Any, most: int | None = None) -> Array:
-    """The chosen features of the samples, or of an even spread of at most so many."""
+def _rows(data: Data, features: Any, most: int | None = None, names: Any = None) -> Array:
+    """The chosen features of the samples, or of an even spread of at most so many.
+
+    `names` are the columns', if the data has none of its own.
+    """
     table = Table(data).arrange(None)
     samples = table.whole()
     if isinstance(features, list):
-        features = [
-            table.labels.index(f) if f in (table.labels or ()) and table.labels else f
-            for f in features
-        ]
+        labels = table.labels or names or ()
+        features = [labels.index(f) if f in labels else f for f in features]
         if not all(is_integer(f) and -table.features <= f < table.features for f in features):
             raise ValueError(f"features={features} are not among the data's {table.features}.")
     if most is not None:
@@ -58,7 +62,8 @@ def _rows(data: Data, features: Any, most: int | None = None) -> Array:
 def scatter(before: Data, after: Data, features: Any = (0, 1), *, axes: Any = None) -> Any:
     """Two features against each other, before and after, with each sample in its own colour."""
     axes = panels(axes, 1, 2, (4, 4))
-    points = [_rows(data, list(features), _MOST_POINTS) for data in (before, after)]
+    names = Table(before).labels
+    points = [_rows(data, list(features), _MOST_POINTS, names) for data in (before, after)]
     for ax, title, (x, y) in zip(axes, ("before", "after"), map(np.transpose, points), strict=True):
         ax.scatter(x, y, 6, points[0][:, 0], alpha=0.6, linewidths=0)
         ax.set(title=title, xlabel=f"feature {features[0]}", ylabel=f"feature {features[1]}")

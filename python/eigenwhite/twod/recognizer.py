@@ -9,10 +9,12 @@ import numpy as np
 
 from .._types import Array, Data, Floats, Shape
 from ..estimator import Estimator, Transformer
+from ..images.block_klt import BlockKLT
+from ..images.patch_whitener import PatchWhitener
 from ..inputs import parameters
 from ..inputs.labels import checked_labels, encoded, family
 from ..inputs.table import Table
-from ..inputs.values import as_array, readable, require_finite
+from ..inputs.values import as_array, readable, repeat_counts, require_finite
 from ..storage.records import Record
 from .base import StackTransformer
 from .neighbours import nearest
@@ -50,6 +52,11 @@ class Gallery(Record, tag="gallery"):
         return np.concatenate([unit, lengths == 0], 2, dtype=np.result_type(features, "f4"))
 
 
+def _converted_once(X: Data, table: Table, reducer: Any) -> Data:
+    """A list as the array that it has been made into, for a reducer that would do the same."""
+    return table.data if isinstance(X, (list, tuple)) and isinstance(reducer, Transformer) else X
+
+
 class Recognizer(Estimator[Gallery], tag="Recognizer"):
     """Labels each sample as its nearest training samples are, after a reduction.
 
@@ -78,11 +85,21 @@ class Recognizer(Estimator[Gallery], tag="Recognizer"):
             raise TypeError(
                 f"reducer must be a transformer, such as PCA(50), not {self.reducer!r}."
             )
-        count, *shape = Table(X).shape or (0,)
+        table = Table(X)
+        count, *shape = table.shape or (0,)
         labels = checked_labels(y, count)
         votes = parameters.integer("n_neighbors", self.n_neighbors, 1, max(1, count))
         reducer = copy.deepcopy(self.reducer)
-        features = reducer.fit_transform(X, labels)
+        if isinstance(reducer, StackTransformer):
+            reducer.set_output(transform="default")  # matrices fit in no DataFrame
+        features = reducer.fit_transform(_converted_once(X, table, reducer), labels)
+        if np.shape(features)[:1] != (count,) or (
+            isinstance(reducer, (PatchWhitener, BlockKLT)) and len(shape) < 2
+        ):
+            raise ValueError(
+                f"{type(reducer).__name__} didn't read X of shape {table.shape} as {count} "
+                "samples. Reshape flat rows to images first."
+            )
         gallery = Gallery(reducer, metric, votes, tuple(shape), np.empty(0), *encoded(labels))
         gallery.features = gallery.grouped(features)
         self._state = gallery
@@ -107,7 +124,11 @@ class Recognizer(Estimator[Gallery], tag="Recognizer"):
         shape, flat = gallery.sample_shape, (math.prod(gallery.sample_shape),)
         if len(shape) > 1 and table.shape == shape:
             X = table.whole()[np.newaxis]
-        elif not isinstance(gallery.reducer, Transformer) and table.shape[1:] not in (shape, flat):
+        elif isinstance(gallery.reducer, Transformer) or table.shape[1:] == shape:
+            X = _converted_once(X, table, gallery.reducer)
+        elif table.shape[1:] == flat:
+            X = table.whole().reshape(-1, *shape)
+        else:
             raise ValueError(f"X has shape {table.shape}, but the gallery's samples have {shape}.")
         return gallery.grouped(gallery.reducer.transform(X))
 
@@ -135,7 +156,8 @@ class Recognizer(Estimator[Gallery], tag="Recognizer"):
             raise TypeError(
                 f"y holds {given.pop()}, but the classes are {known.pop()}. Match them."
             )
-        return float(np.average(predicted == labels, weights=sample_weight))
+        weights = None if sample_weight is None else repeat_counts(sample_weight, labels.shape)
+        return float(np.average(predicted == labels, weights=weights))
 
     @property
     def reducer_(self) -> Any:
