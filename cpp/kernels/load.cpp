@@ -211,10 +211,12 @@ void Loader<T>::load(Range rows, Range features, T* tile, Index stride,
   samples_.rows.for_each_run(rows, [&](Range run) {
     const char* const first = samples_.at(run.first, features.first);
     const Index step = samples_.rows.step();
-    const char* const highest = first + std::max<Index>(0, (run.size - 1) * step);
-    if (samples_.end - highest < reach) return load_gathered(run);
-    (this->*convert_rows_)(first, step, run, features, tile + (run.first - rows.first) * stride,
-                           stride);
+    // Reading whole packets would take the last few rows beyond the array.
+    const Index room = samples_.end - first - reach;
+    const Index safe = room < 0 ? 0 : (run.size - 1) * step <= room ? run.size : room / step + 1;
+    (this->*convert_rows_)(first, step, {run.first, safe}, features,
+                           tile + (run.first - rows.first) * stride, stride);
+    if (safe < run.size) load_gathered({run.first + safe, run.size - safe});
   });
 }
 

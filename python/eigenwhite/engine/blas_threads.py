@@ -39,10 +39,12 @@ class _Limits:
         most = _native.get_num_threads() if flops > _THREADED_FLOPS else 1
         with self._lock:
             self._users += 1
+            changes = []
             for library in _controllers()[0]:
                 if (threads := library.num_threads) > most:
                     self._original.setdefault(library.filepath, (library, threads))
-                    _set(library, most)
+                    changes.append((library, most))
+            _set(changes)
         try:
             yield
         finally:
@@ -52,18 +54,21 @@ class _Limits:
                     self._restore()
 
     def _restore(self) -> None:
-        while self._original:
-            _set(*self._original.popitem()[1])
+        _set(list(self._original.values()))
+        self._original.clear()
 
     def after_fork(self) -> None:
         self._lock, self._users = threading.Lock(), 0
         self._restore()
 
 
-def _set(library: Any, threads: int) -> None:
+def _set(counts: list[tuple[Any, int]]) -> None:
+    if not counts:
+        return
     # threadpoolctl ignores all other threads until the one that set a count leaves such a block.
     with _controllers()[1].limit():
-        library.set_num_threads(threads)
+        for library, threads in counts:
+            library.set_num_threads(threads)
 
 
 _limits = _Limits()

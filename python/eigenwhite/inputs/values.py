@@ -179,7 +179,7 @@ def symmetric_matrix(data: Data, name: str) -> Floats:
 def repeat_counts(sample_weight: Data, shape: Shape) -> Floats:
     """`sample_weight` as one value a sample, for samples that lie in this shape."""
     weights = finite_floats(sample_weight, "sample_weight")
-    count = int(np.prod(shape))
+    count = math.prod(shape)
     if weights.ndim == 0:
         weights = np.full(count, weights)
     if weights.shape not in (shape, (count,)):
