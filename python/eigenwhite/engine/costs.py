@@ -25,6 +25,11 @@ class Size(NamedTuple):
     itemsize: int = 8
     stored: int | None = None  # values, if the samples are sparse
 
+    @property
+    def tall(self) -> bool:
+        """Whether float32 products save enough to risk a wasted decomposition."""
+        return self.rows > 4 * self.features
+
     def order(self, solver: str) -> float:
         """Of the matrix that a dense solver decomposes."""
         sizes = {"covariance": self.features, "gram": self.rows}
@@ -58,8 +63,11 @@ class Size(NamedTuple):
     def _budget(self, otherwise: float, product: float, likely: float) -> float:
         """How many vectors take the time `otherwise`, or 0 if more are likely to be needed."""
         vectors = otherwise / self._vector(product)
-        count = self.wanted if isinstance(self.wanted, int) else math.inf
-        return vectors if vectors > likely * (count + DATA_BLOCK) else 0
+        return vectors if vectors > self._likely(likely) else 0
+
+    def _likely(self, each: float) -> float:
+        """How many vectors a search takes, at this many for each that is wanted."""
+        return each * (self.wanted + DATA_BLOCK) if isinstance(self.wanted, int) else math.inf
 
     def budget_on_covariance(self) -> float:
         return self._budget(_EIGENSOLVER * self.features**3, 2 * self.features**2, 8)
@@ -67,11 +75,14 @@ class Size(NamedTuple):
     def budget_on_samples(self, solver: str) -> float:
         """The vectors that Krylov may spend before this dense solver would have finished."""
         order, single = self.order(solver), self.itemsize <= 4
-        pace = 0.6 if self.itemsize == 1 else 1 if single and solver == "covariance" else 2
+        rounded = single and solver == "covariance" and self.tall
+        pace = 0.7 if self.itemsize == 1 else 1.1 if rounded else 2.2
         solving = _EIGENSOLVER * order**3
         if solver == "covariance" and self.budget_on_covariance():
-            solving /= 6
+            solving = self._likely(5) * self._vector(2 * order**2)
         dense = pace * self.rows * self.features * order / 2 + solving
         if self.stored is not None:
             return self._budget(dense, 2 * _SPARSE_VALUE * self.stored, 6)
-        return self._budget(dense, (2.4 if single else 4.8) * self.rows * self.features, 5)
+        # Float64 results converge further, at half the pace.
+        product, likely = (2.5, 4) if single else (5, 6)
+        return self._budget(dense, product * self.rows * self.features, likely)

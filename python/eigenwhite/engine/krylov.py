@@ -17,6 +17,7 @@ from .spectrum import Spectrum
 Operator = Callable[[Floats], Floats]
 
 DATA_BLOCK, SPARSE_BLOCK = 24, 8
+_FLOAT32_NOISE = 2 * accuracy.ROUNDOFF32
 _OVERSAMPLING, _RANDOMIZED_PASSES = 10, 4
 _BLOCK_ROWS = 1 << 16
 # Beyond this, the rows that each thread holds for both products would outgrow the caches.
@@ -92,6 +93,20 @@ def _require_nothing_left(problem: Problem, values: Floats, axes: Floats, lost: 
         )
 
 
+def _beyond_float32(values: Floats, count: int, tolerance: float) -> bool:
+    """Whether eigenvalue number `count` looks too faint for float32 products.
+
+    The first third of the estimates is taken as settled, and continued as a power law.
+    """
+    known = min(count, len(values) // 3)
+    if known < 2 or not values[known - 1] > 0:
+        return False
+    slope = math.log(values[known - 1] / values[known // 2 - 1]) / math.log(known / (known // 2))
+    return bool(
+        _FLOAT32_NOISE * values[0] > tolerance * values[known - 1] * (count / known) ** slope
+    )
+
+
 def solve_by_krylov(
     problem: Problem,
     seed: int,
@@ -114,6 +129,15 @@ def solve_by_krylov(
     if randomized and fixed is None:
         raise ValueError("solver='randomized' needs n_components as a count.")
 
+    too_faint = False
+
+    def promising_in_float32(values: Floats, spent: int) -> bool:
+        nonlocal too_faint
+        if not promising(values, spent):
+            return False
+        too_faint = fixed is not None and _beyond_float32(values, fixed, problem.promise.tight)
+        return not too_faint
+
     def promising(values: Floats, spent: int) -> bool:
         settled = min(fixed or len(values), len(values) - block)
         ample = budget > _FLAT_VECTORS * ((fixed or spent) + block)
@@ -124,7 +148,7 @@ def solve_by_krylov(
 
     rounded = problem.scatter.error is not None if formed else single and not sparse
     for wide in (False, True) if rounded else (True,):
-        noise = accuracy.FLOAT64_ERROR if wide else 2 * accuracy.ROUNDOFF32
+        noise = accuracy.FLOAT64_ERROR if wide else _FLOAT32_NOISE
         if formed:
             operator = _on_covariance(problem, wide)
         elif sparse:
@@ -142,10 +166,12 @@ def solve_by_krylov(
             1e-5 if single else 1e-9,
             2 * noise,
             _RANDOMIZED_PASSES if randomized else None,
-            promising,
+            promising if wide else promising_in_float32,
         )
         found = leading_pairs(search, np.random.default_rng(seed))
         if found is None:
+            if too_faint and not wide:
+                continue
             return None
         values, axes = found
         errors, floors = product(

@@ -49,7 +49,8 @@ def leading_pairs(search: Search, rng: np.random.Generator) -> tuple[Floats, Flo
 def _iterate(search: Search, block: int, rng: np.random.Generator) -> tuple[Floats, Floats] | None:
     order = search.order
     basis, projected = np.empty((0, order)), np.empty((0, 0))  # V, and the lower half of V·A·Vᵀ
-    fresh = lapack.orthonormal_rows(rng.standard_normal((block, order)))
+    fresh = rng.standard_normal((block, order))
+    fresh = _orthonormal(fresh) if 4 * block < order else lapack.orthonormal_rows(fresh)
     size = spent = coupled = 0
     next_look = 2 * block
     room, rounding, unit = 8 * block, 0.0, 0.0
@@ -137,5 +138,10 @@ def _next_block(
         _remove(basis, rows)
         rows = lapack.orthonormal_rows(rows)
     _remove(basis, rows)
+    return _orthonormal(rows)
+
+
+def _orthonormal(rows: Floats) -> Floats:
+    """A basis of rows that are far from dependent."""
     values, rotation = eigh(weighted_outer(rows.T))
     return product(rotation / np.sqrt(values)[:, None], rows)

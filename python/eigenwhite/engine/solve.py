@@ -198,8 +198,7 @@ def solve_table(
             return spectrum, problem.scatter if task.diagonal else None
         task = replace(task, solver="auto") if task.solver in _ITERATIVE else task
     if solver == "covariance":
-        # A failed float32 pass wastes a decomposition too, which only tall data makes up for.
-        problem = problem_of(False, rounded=table.rows > 4 * table.features)
+        problem = problem_of(False, rounded=size.tall)
         spectrum = _from_covariance(task, problem)
         if spectrum is None and problem.scatter.error is not None:
             spectrum = _from_covariance(task, problem := problem_of(False))
