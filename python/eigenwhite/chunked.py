@@ -8,7 +8,7 @@ import itertools
 import math
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -134,21 +134,25 @@ def deliver(result: Any, out: Any) -> Any:
     """The lazy result, or `out` once the result has been computed into it."""
     if out is None:
         return result
+    from concurrent.futures import ThreadPoolExecutor
+
     import dask.array
-    import dask.multiprocessing
 
     require_known_shape(result)
     checked_output(out, result.shape, result.dtype)
     # The graph runs once. Workers in other processes would write to their own copies of `out`.
     scheduler = dask.base.get_scheduler()
-    if client := getattr(scheduler, "__self__", None):
+    if hasattr(client := getattr(scheduler, "__self__", None), "compute"):
         from distributed import as_completed
 
         places = dask.array.core.slices_from_chunks(result.chunks)
-        pending = dict(zip(client.compute(list(result.to_delayed().ravel())), places, strict=True))
+        pending = dict(
+            zip(cast(Any, client).compute(list(result.to_delayed().ravel())), places, strict=True)
+        )
         for future in as_completed(pending):
             out[pending.pop(future)] = future.result()
     else:
-        local = "threads" if scheduler is dask.multiprocessing.get else None
-        dask.array.store(result, out, lock=True, scheduler=local)
+        workers = 1 if scheduler is dask.get else dask.config.get("num_workers", None)
+        with ThreadPoolExecutor(workers or _native.get_num_threads()) as threads:
+            dask.array.store(result, out, lock=True, scheduler=threads)
     return out

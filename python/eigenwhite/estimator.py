@@ -46,7 +46,7 @@ class Estimator(Savable, Routing, Generic[State]):
             raise not_fitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._state
 
-    def _fit_then_transform(self, X: Data, *, out: Any = None, **options: Any) -> Any:
+    def _fit_then_transform(self, X: Data, **options: Any) -> Any:
         """`fit_transform`, which changes nothing if either step fails."""
         if self._is_read_once(X):
             raise TypeError(
@@ -54,15 +54,15 @@ class Estimator(Savable, Routing, Generic[State]):
             )
         before = self._state
         try:
-            return self._both_steps(X, out, **options)
+            return self._both_steps(X, **options)
         except BaseException:
             self._state = before
             raise
 
     _is_read_once = staticmethod(is_stream)
 
-    def _both_steps(self, X: Data, out: Any, **options: Any) -> Any:
-        return self.fit(X, **options).transform(X, out=out)  # type: ignore[attr-defined]
+    def _both_steps(self, X: Data, **options: Any) -> Any:
+        return self.fit(X, **options).transform(X)  # type: ignore[attr-defined]
 
     def _snapshot(self) -> Self:
         """This model as it is now, giving plain arrays, for work that runs later."""

@@ -68,5 +68,13 @@ def test_names_a_recognizer_and_pixels_as_samples(rng):
     first, last, original = (ax.images[0].get_array() for ax in axes)
     assert_close(last, original, 1e-4)
     assert np.abs(first - original).max() > 0.01
+    faces = rng.random((9, 6, 8))
+    flat = ew.PCA(axis=1).fit(faces.reshape(9, -1))
+    *_, last, original = (
+        ax.images[0].get_array() for ax in ew.plot.reconstructions(flat, faces[0])
+    )
+    assert_close(last, original, 1e-4)
+    with pytest.raises(ew.NotFittedError):
+        ew.plot.spectrum(ew.PCA())
     with pytest.raises(ValueError, match="doesn't hold"):
-        ew.plot.components(ew.PCA(2).fit(rng.random((9, 480))), shape=(10, 12))
+        ew.plot.components(ew.PCA(2).fit(rng.random((9, 480))), shape=(10, 8))

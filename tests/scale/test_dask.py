@@ -1,6 +1,7 @@
 """On a real cluster of worker processes."""
 
 import os
+from concurrent.futures import ProcessPoolExecutor
 
 import dask
 import dask.array as da
@@ -119,7 +120,7 @@ def logged(chunk, path):
     return chunk
 
 
-@pytest.mark.parametrize("scheduler", [None, "threads", "sync"])
+@pytest.mark.parametrize("scheduler", [None, "threads", "sync", "processes"])
 def test_out_runs_the_graph_once(rng, tmp_path, scheduler):
     X, log = correlated(rng, 200, 5), tmp_path / "log"
     model = ew.Whitener().fit(X)
@@ -128,6 +129,14 @@ def test_out_runs_the_graph_once(rng, tmp_path, scheduler):
     with dask.config.set({"scheduler": scheduler} if scheduler else {}):
         assert_close(model.transform(lazy - lazy.mean(axis=0), out=np.empty(X.shape)), expected)
     assert len(log.read_text()) == 10
+
+
+def test_out_is_written_whatever_pool_is_set(rng):
+    X = correlated(rng, 200, 5)
+    model = ew.Whitener().fit(X)
+    with ProcessPoolExecutor(1) as pool, dask.config.set(scheduler=pool):
+        out = model.transform(da.from_array(X, (50, 5)), out=np.zeros(X.shape))
+    assert_close(out, model.transform(X))
 
 
 def test_an_unknown_length_is_named(rng):

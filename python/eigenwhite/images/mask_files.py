@@ -23,7 +23,7 @@ def paired_masks(paths: list[Path], folder: Path) -> list[Path]:
     def may_serve(mask: Path, path: Path) -> bool:
         """Unless it lies in the mirror of another image's folder."""
         name = mask.parent.name
-        return mask.parent == folder or name == path.parent.name or name not in groups
+        return mask.parent == folder or name in path.parts or name not in groups
 
     def mask_of(path: Path) -> Path:
         named = (index.get(composed(path.stem), []) for index in (exact, loose))

@@ -93,7 +93,7 @@ def components(model: Any, count: int = 64, *, shape: Shape | None = None, ax: A
         if len(shape) not in (2, 3):
             raise ValueError("The model's samples aren't images. Give shape=(rows, columns).")
         planes = rows.shape[1] / math.prod(shape)
-        if planes != 1 and not (len(shape) == 2 and planes == 3):
+        if planes != 1 and not (len(shape) == 2 and planes in (2, 3, 4)):
             raise ValueError(f"shape={shape} doesn't hold the model's {rows.shape[1]} values.")
         tiles = rows.reshape(len(rows), *shape[:2], -1)
         if _channels_look_first(tiles.shape[1:]):
@@ -148,7 +148,7 @@ def _truncated(model: Any, image: Array, count: int) -> Array:
         coefficients[..., count:] = 0
         return model.inverse_transform(coefficients, image.shape)
     axis = None if isinstance(model, TwoDPCA) else model._fitted.layout.axis
-    if axis is not None:  # each pixel is a sample
+    if axis is not None and image.size != model.n_features_in_:  # each pixel is a sample
         samples = image
     elif model.mean_.ndim == 1 and len(model._fitted.layout.sample_shape) == 1:
         samples = image.reshape(1, -1)

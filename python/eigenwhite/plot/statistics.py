@@ -10,6 +10,7 @@ from ..inputs.images import is_collection
 from ..inputs.parameters import is_integer
 from ..inputs.table import Table
 from ..inputs.values import as_array
+from ..twod.recognizer import Recognizer
 from .canvas import panels, single
 
 _MOST_POINTS = 5000
@@ -18,9 +19,7 @@ _MOST_VALUES = 1_000_000
 
 def spectrum(model: Any, *, ax: Any = None) -> Any:
     """The scree plot of a fitted model, with its cumulative share of the variance and its eps."""
-    model = getattr(model, "reducer_", model)
-    if not hasattr(model, "explained_variance_ratio_"):
-        raise TypeError(f"This plot needs a fitted model with a spectrum, not {model!r}.")
+    model = model.reducer_ if isinstance(model, Recognizer) else model
     values = model.eigenvalues_ if hasattr(model, "eigenvalues_") else model.explained_variance_
     ratios, ax = model.explained_variance_ratio_, single(ax)
     curves = [("", values, ratios)]

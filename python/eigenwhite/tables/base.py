@@ -209,7 +209,7 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
     def _is_read_once(data: Data) -> bool:
         return isinstance(data, Moments) or is_stream(data)
 
-    def _both_steps(self, X: Data, out: Any, **options: Any) -> Any:
+    def _both_steps(self, X: Data, *, out: Any = None, **options: Any) -> Any:
         table = self._fit(X, **options)
         if table is None or chunked.is_dask(X):
             return self.transform(X, out=out)
