@@ -96,8 +96,10 @@ bool column_sums(const Operand& operand, const double* weights, double* sums, do
       }
     }
   });
-  Values(sums, columns.size) = totals.topRows(columns.size).rowwise().sum();
-  Values(squares, columns.size) = totals.middleRows(pitch, columns.size).rowwise().sum();
+  // Eigen's rowwise sum would add in an order that depends on the result's alignment.
+  for (Index c = 1; c < chunks; ++c) totals.col(0) += totals.col(c);
+  Values(sums, columns.size) = totals.col(0).head(columns.size);
+  Values(squares, columns.size) = totals.col(0).segment(pitch, columns.size);
   return underflowed;
 }
 

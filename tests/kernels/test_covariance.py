@@ -64,6 +64,12 @@ def test_same_input_gives_same_bits(rng, threads):
     assert all((ew.kernels.covariance(X) == first).all() for _ in range(5))
 
 
+def test_a_result_does_not_depend_on_where_it_is_allocated(rng, threads):
+    X = values(rng, (400, 3001), "f8")
+    passes = [_native.moments(Operand(X), None, len(X), "float64", True) for _ in range(30)]
+    assert all((np.array(result[:3]) == passes[0][:3]).all() for result in passes)
+
+
 @pytest.mark.parametrize("shape", [(1, 9), (5, 300), (51, 1031), (300, 700)], ids=str)
 @pytest.mark.parametrize("layout", ["C", "Fortran", "strided"])
 @pytest.mark.parametrize(("dtype", "products"), [("i1", "exact"), ("f8", "float64")])

@@ -183,3 +183,14 @@ def test_cifar_zca(real_data):
     images = real_data("cifar10")["images"][:, ::2, ::2]
     expected = ew.reference.whiten(images.astype("f8"), shrinkage=0.01).reshape(images.shape)
     assert_close(ew.Whitener(shrinkage=0.01).fit_transform(images), expected)
+
+
+@pytest.mark.parametrize("shape", [(120, 6000), (900, 400)], ids=str)
+@pytest.mark.parametrize("seed", range(6))
+def test_a_spectrum_that_runs_through_the_floor(shape, seed):
+    rng, order = np.random.default_rng(seed), min(shape)
+    scores = rng.standard_normal((shape[0], order)) * 0.6 ** np.arange(order)
+    X = scores @ rng.standard_normal((order, shape[1]))
+    model = ew.Whitener("pca").fit(X)
+    assert 38 <= model.rank_ <= 50
+    assert whiteness(model.transform(X)[:, : model.rank_]) < WHITENESS[X.dtype][1]

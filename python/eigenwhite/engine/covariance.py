@@ -8,7 +8,7 @@ from .accuracy import CLEARANCE, FLOAT64_ERROR
 from .eigensolver import eigenvalues_of, eigh
 from .operand import largest, product, smallest
 from .problem import Problem
-from .rescaled import spectrum_from_scaled
+from .rescaled import refined, spectrum_from_scaled
 from .spectrum import Spectrum
 
 _NAME = "covariance"
@@ -102,17 +102,6 @@ def solve_rescaled(problem: Problem) -> Spectrum:
         if _all_null(problem, vectors[trusted:], most_variance):
             values[trusted:] = 0
         else:
-            values, vectors = _refine(problem, np.maximum(values, error), vectors, sizes)
+            values, vectors = refined(problem, np.maximum(values, error), vectors)
     rank = int(np.count_nonzero(values > floor))
     return spectrum_from_scaled(problem, values[:rank], vectors[:rank], _NAME)
-
-
-def _refine(
-    problem: Problem, values: Floats, vectors: Floats, sizes: Floats
-) -> tuple[Floats, Floats]:
-    """Measure the data roughly whitened, where a pass is accurate in every direction."""
-    roots = np.sqrt(values)[:, None]
-    variances, rotation = eigh(problem.measure(problem.embedded(vectors / roots / sizes)))
-    factor = product(np.sqrt(np.maximum(variances, 0))[:, None] * rotation, roots * vectors)
-    _, deviations, vectors = lapack.svd(factor)
-    return deviations**2, vectors

@@ -4,9 +4,34 @@ import numpy as np
 
 from .._types import Floats
 from . import lapack
+from .accuracy import FLOAT64_ERROR, ROUNDOFF64
+from .eigensolver import eigh
 from .operand import product, weighted_outer
 from .problem import Problem
 from .spectrum import Spectrum
+
+
+def svd_suffices(problem: Problem, deviations: Floats) -> bool:
+    """Whether an SVD's error, which follows the largest value, is harmless to the faintest kept."""
+    faintest = deviations[deviations > problem.promise.floor].min(initial=1)
+    return bool(FLOAT64_ERROR * deviations[0] <= problem.promise.loose * faintest)
+
+
+def refined(problem: Problem, values: Floats, vectors: Floats) -> tuple[Floats, Floats]:
+    """Measure the data roughly whitened, where a pass is accurate in every direction."""
+    roots, sizes = np.sqrt(values), problem.restricted(problem.sizes)
+    variances, rotation = eigh(problem.measure(problem.embedded(vectors / roots[:, None] / sizes)))
+    spreads = np.sqrt(np.maximum(variances, ROUNDOFF64))[:, None]
+    factor = spreads * rotation * roots
+    _, deviations, mixtures = lapack.svd(factor)
+    if not svd_suffices(problem, deviations):
+        # With factor = Q·Σ·M, M is both Σ⁻¹·Qᵀ·factor and Σ·Qᵀ·factor⁻ᵀ. Each entry comes from
+        # the form that shrinks Q's rounding, so that no strong direction leaks into a faint one.
+        left, deviations, _ = lapack.svd(factor, deviations)
+        ratios = roots / deviations[:, None]
+        down, up = product(left.T, rotation * spreads), product(left.T, rotation / spreads)
+        mixtures = np.where(ratios <= 1, down * ratios, up / ratios)
+    return deviations**2, product(mixtures, vectors)
 
 
 def spectrum_from_scaled(

@@ -1,11 +1,11 @@
-"""The SVD solver: the slowest, and it needs no second look, since it never squares the data."""
+"""The SVD solver: the slowest, but it never squares the data, so it seldom needs a second look."""
 
 import numpy as np
 
 from . import lapack
 from .operand import materialize
 from .problem import Problem
-from .rescaled import spectrum_from_scaled
+from .rescaled import refined, spectrum_from_scaled, svd_suffices
 from .spectrum import Spectrum
 
 _BLOCK_VALUES = 1 << 18
@@ -27,4 +27,7 @@ def solve_by_svd(problem: Problem) -> Spectrum:
     _, singular_values, vectors = lapack.svd(factor)
     values = singular_values**2 / problem.divisor
     rank = int(np.count_nonzero(values > problem.promise.floor**2))
-    return spectrum_from_scaled(problem, values[:rank], vectors[:rank], "svd")
+    values, vectors = values[:rank], vectors[:rank]
+    if rank and not svd_suffices(problem, np.sqrt(values)):
+        values, vectors = refined(problem, values, vectors)
+    return spectrum_from_scaled(problem, values, vectors, "svd")
