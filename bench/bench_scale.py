@@ -76,9 +76,13 @@ def test_cluster(race, contender):
 
 def cost(run):
     time.sleep(REST_SECONDS)
-    start = time.perf_counter()
-    result, peak = first_call(run)
-    return result, f"{time.perf_counter() - start:.2f} s", peak
+
+    def timed():
+        start = time.perf_counter()
+        return run(), f"{time.perf_counter() - start:.2f} s"
+
+    (result, seconds), peak = first_call(timed)
+    return result, seconds, peak
 
 
 def test_factored_zca(remark, tmp_path):
