@@ -148,7 +148,7 @@ def test_other_deep_files(rng, tmp_path):
     assert (ew.load_images(sorted(tmp_path.glob("ct*"))).images == slices).all()
     planar = {"photometric": "rgb", "planarconfig": "separate"}
     tifffile.imwrite(tmp_path / "planar.tif", pixels.transpose(2, 0, 1), **planar)
-    with pytest.raises(ValueError, match="16-bit colour stored this way"):
+    with pytest.raises(ValueError, match="separate planes"):
         ew.load_images(tmp_path / "planar.tif")
 
 

@@ -104,7 +104,7 @@ def test_flat_rows_in_a_pipeline(rng, kind):
     images = faces(rng)
     rows, reducer = images.reshape(30, -1), kind(3, image_shape=(14, 11), flatten=True)
     pipeline = make_pipeline(reducer, KNeighborsClassifier(1)).set_output(transform="pandas")
-    pipeline.fit(rows, np.arange(30) % 3)
+    assert pipeline.fit(rows, np.arange(30) % 3).score(rows, np.arange(30) % 3) == 1
     assert pipeline[-1].feature_names_in_.tolist() == reducer.get_feature_names_out().tolist()
     assert_close(reducer.transform(rows), kind(3).fit_transform(images).reshape(30, -1))
     out = np.empty((30, 42), order="F")

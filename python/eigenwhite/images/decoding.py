@@ -95,6 +95,8 @@ def _require_whole(image: Any, tags: dict[int, Any]) -> None:
     bits, extra = tags.get(_BITS, (8,)), tags.get(_EXTRA, ())
     if 0 in extra:
         raise ValueError("it has bands beyond its colours and alpha")
+    if bits[0] > 8 and len(bits) > 1 and tags.get(_PLANAR) == 2:
+        raise ValueError("Pillow can't read 16-bit colour in separate planes: interleave them")
     if image.format == "JPEG2000" and len(image.getbands()) > 1:
         image.fp.seek(0)
         # The first component's depth, less one, in the codestream's SIZ segment.
@@ -102,7 +104,7 @@ def _require_whole(image: Any, tags: dict[int, Any]) -> None:
     elif image.format == "PPM" and image.mode == "RGB":
         lossy = image.tile[0].codec_name == "ppm_plain" and image.tile[0].args[-1] > 255
     else:
-        unusual = tags.get(_PLANAR) == 2 or image.mode == "CMYK" or 1 in extra  # 1 is premultiplied
+        unusual = image.mode == "CMYK" or 1 in extra  # 1 is premultiplied
         lossy = bits[0] > 8 and len(image.getbands()) > 1 and unusual
     if lossy:
         raise ValueError("Pillow can't read 16-bit colour stored this way, as it can in a PNG")
