@@ -10,6 +10,13 @@ struct Block {
   Index row_step, column_step;
 };
 
+// A matrix of T, whose steps are given in values.
+template <class T>
+Block block_at(T* data, Index row_step, Index column_step) {
+  constexpr Index item = sizeof(T);
+  return {reinterpret_cast<char*>(data), row_step * item, column_step * item};
+}
+
 // to(i, j) = from(i, j) for rows x columns values of `item` bytes. The blocks must not overlap.
 void copy_block(Block from, Block to, Index rows, Index columns, Index item);
 

@@ -42,13 +42,8 @@ template <class T>
 class Projector {
   using Arithmetic = Floating<T>;
   using P = Packet<T>;
+  using Scratch = ProjectScratch<T>;
   static constexpr Index kW = kLanes<T>, kItem = sizeof(T);
-
-  struct Scratch {
-    LoadScratch raw;
-    Buffer<T> stage, weights, result;
-    Buffer<float> narrowed;
-  };
 
   // A block of the right operand's panels, and what to do with its products.
   struct Pass {

@@ -20,13 +20,8 @@ template <class T>
 class ColumnProjector {
   using Arithmetic = Floating<T>;
   using P = Packet<T>;
+  using Scratch = ProjectScratch<T>;
   static constexpr Index kW = kLanes<T>, kColumns = kPanel<Arithmetic>;
-
-  struct Scratch {
-    LoadScratch raw;
-    Buffer<T> stage, result;
-    Buffer<float> narrowed;
-  };
 
  public:
   ColumnProjector(const Projection& job, const Samples& out)

@@ -2,9 +2,18 @@
 // It suits arrays that are stored by column, and gives the same bits as working by rows.
 #pragma once
 
+#include "kernels/load.hpp"
 #include "kernels/project.hpp"
 
 namespace eigenwhite {
+
+// One for both ways, so that a thread keeps only one.
+template <class T>
+struct ProjectScratch {
+  LoadScratch raw;
+  Buffer<T> stage, weights, result;
+  Buffer<float> narrowed;
+};
 
 // Whether this way is open to the job, and would move fewer values across the grain of memory.
 bool suits_columns(const Projection& job, const Samples& out);

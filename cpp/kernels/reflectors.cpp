@@ -17,10 +17,6 @@ constexpr Index kW = kLanes<double>, kColumns = kPanel<Arithmetic>, kItem = size
 constexpr Index kGroup = 32;         // reflectors applied together
 constexpr Index kPanelsPerTask = 4;  // of vectors, which share each group's trip from memory
 
-Block block_at(double* data, Index row_step, Index column_step) {
-  return {reinterpret_cast<char*>(data), row_step * kItem, column_step * kItem};
-}
-
 // Consecutive reflectors V, over the indices from the first one's number on.
 class ReflectorGroup {
  public:

@@ -59,8 +59,7 @@ class SymmetricProduct {
     const Index partial_bytes = panel_offset(panels_) * sizeof(double);
     std::vector<Scratch> scratch(workers);
     std::vector<Totals> totals;
-    if (tiles_ == 0 ||
-        (partial_bytes <= kPartialBytes && (tiles_ >= 4 * workers || panels_ <= 2))) {
+    if (partial_bytes <= kPartialBytes && (tiles_ >= 4 * workers || panels_ <= 2)) {
       // Fixed chunks of rows, reduced in order. Spare chunks even out the threads' pace.
       const Index spare =
           workers == 1 ? 1 : std::clamp<Index>(kStageBytes * 16 / partial_bytes, 1, 8);
@@ -100,6 +99,7 @@ class SymmetricProduct {
   // The products are cleared as their first slab reaches them, while they are in cache.
   void clear(Totals& totals) const {
     totals.products.reserve(panel_offset(panels_));
+    if (tiles_ == 0) totals.products.filled(panel_offset(panels_), 0);  // no slab will
     totals.sums.filled(panels_ * kColumns, 0);
     totals.spread.filled(order_, 0);
     totals.diagonal.filled(order_, 0);
@@ -107,7 +107,6 @@ class SymmetricProduct {
 
   void accumulate_alone(Range tiles, Totals& totals, Scratch& scratch) {
     clear(totals);
-    if (tiles.size == 0) totals.products.filled(panel_offset(panels_), 0);
     const Index tile_bytes = tile_lanes() * sizeof(Lane);
     const bool totals_in_l1 = panel_offset(panels_) * Index{sizeof(double)} <= 4 * kStageBytes;
     const Index per_slab = totals_in_l1 ? 1 : std::max<Index>(1, kPrivateSlabBytes / tile_bytes);
@@ -168,14 +167,12 @@ class SymmetricProduct {
   // stage = Y[rows, columns], padded with zeros to whole passes and packets.
   void load(Range rows, Range columns, Real* stage, Index stride, Scratch& scratch) const {
     if (transposed_) {
-      constexpr Index item = sizeof(Real);
       const Index step = tile_stride<Real>(rows.size);
       Real* const flipped = scratch.flipped.reserve(columns.size * step);
       loader_.load(columns, rows, flipped, step, scratch.raw);
       if (columns.size % kW) std::fill_n(stage, rows.size * stride, Real{0});
-      copy_block({reinterpret_cast<char*>(flipped), item, step * item},
-                 {reinterpret_cast<char*>(stage), stride * item, item}, rows.size, columns.size,
-                 item);
+      copy_block(block_at(flipped, 1, step), block_at(stage, stride, 1), rows.size, columns.size,
+                 sizeof(Real));
     } else {
       loader_.load(rows, columns, stage, stride, scratch.raw);
     }
@@ -317,11 +314,10 @@ class SymmetricProduct {
       for (Index i = 0; i < columns.size; ++i) {
         for (Index j = 0; j < i; ++j) panel[j * kColumns + i] = panel[i * kColumns + j];
       }
-      constexpr Index item = sizeof(double);
-      const Block from{reinterpret_cast<char*>(panel), kColumns * item, item};
-      char* const corner = reinterpret_cast<char*>(matrix + columns.first * (order_ + 1));
-      copy_block(from, {corner, order_ * item, item}, height, columns.size, item);
-      copy_block(from, {corner, item, order_ * item}, height, columns.size, item);
+      const Block from = block_at(panel, kColumns, 1);
+      double* const corner = matrix + columns.first * (order_ + 1);
+      copy_block(from, block_at(corner, order_, 1), height, columns.size, sizeof(double));
+      copy_block(from, block_at(corner, 1, order_), height, columns.size, sizeof(double));
     });
   }
 

@@ -1,7 +1,5 @@
 #include "kernels/scatter_times.hpp"
 
-#include <vector>
-
 #include "kernels/load.hpp"
 #include "kernels/microkernel.hpp"
 #include "kernels/project.hpp"

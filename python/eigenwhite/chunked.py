@@ -15,7 +15,7 @@ import numpy as np
 from . import _native
 from ._types import Array, Data, Floats, Shape
 from .inputs.outputs import checked_output
-from .inputs.table import UNKNOWN_LENGTH
+from .inputs.table import require_known_shape
 from .inputs.values import repeat_counts
 
 Summary = TypeVar("Summary")
@@ -43,11 +43,6 @@ def whole_samples(array: Any, sample_axes: Sequence[int]) -> Any:
         return array
     known = [axis for axis in sample_axes if not math.isnan(array.shape[axis])]
     return array.rechunk({**dict.fromkeys(known, "auto"), **dict.fromkeys(within, -1)})
-
-
-def require_known_shape(array: Any) -> None:
-    if any(map(math.isnan, array.shape)):
-        raise ValueError(UNKNOWN_LENGTH)
 
 
 def spans(array: Any) -> list[slice]:

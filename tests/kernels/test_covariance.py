@@ -82,3 +82,11 @@ def test_gram(rng, threads, shape, layout, dtype, products):
 def test_weighted_scatter(rng, threads, shape):
     X, weights = values(rng, shape, "f8"), rng.random(shape[0])
     assert_close(_native.scatter(Operand(X), weights, "float64")[0], X.T * weights @ X)
+
+
+@pytest.mark.parametrize("features", [3, 100, 1000])
+def test_the_scatter_of_no_rows_is_zero(threads, features):
+    _native.scatter(Operand(np.ones((5, features))), None, "float64")  # leaves used memory behind
+    matrix, sums = _native.scatter(Operand(np.empty((0, features))), None, "float64")
+    assert not matrix.any()
+    assert not sums.any()

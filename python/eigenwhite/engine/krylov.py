@@ -6,10 +6,10 @@ from collections.abc import Callable
 import numpy as np
 
 from .. import _native
-from .._types import FLOAT32, FLOAT64, Array, Floats
+from .._types import FLOAT32, Floats
 from . import accuracy
 from .lanczos import Search, leading_pairs
-from .operand import NO_CLIP, Operand, materialize, product
+from .operand import Operand, materialize, product
 from .problem import Problem
 from .sparse import padded, sparse_product, with_float_values
 from .spectrum import Spectrum
@@ -27,20 +27,14 @@ _FLAT = 2.5
 _FLAT_VECTORS = 40  # what each wanted vector may then cost
 
 
-def _times(left: Operand, right: Operand, wide: bool) -> Array:
-    out = np.empty((left.rows, right.features), FLOAT64 if wide else FLOAT32)
-    _native.project(left, right, None, None, None, out, 1, wide, NO_CLIP, False)
-    return out
-
-
 def _on_covariance(problem: Problem, wide: bool) -> Operator:
     covariance = problem.covariance()
     if wide:
         return lambda rows: product(covariance, rows.T).T
     unit = np.full(problem.features, 1 / problem.total)
-    scaled = Operand(materialize(Operand(covariance, scale=unit), FLOAT32))
+    scaled = materialize(Operand(covariance, scale=unit), FLOAT32)
     return lambda rows: np.multiply(
-        _times(scaled, Operand(rows.T), False).T, problem.total, dtype=float
+        product(scaled, rows.T, wide=False).T, problem.total, dtype=float
     )
 
 
@@ -56,8 +50,8 @@ def _on_samples(problem: Problem, wide: bool) -> Operator:
             if problem.features <= _ONE_PASS_FEATURES:
                 total += _native.scatter_times(samples, shares, directions, wide).T
             else:
-                along = _times(samples, directions, wide)
-                total += _times(Operand(along.T, scale=shares), samples, wide)
+                along = product(samples, directions, wide=wide)
+                total += product(Operand(along.T, scale=shares), samples, wide=wide)
         return total * (problem.total if problem.weights else problem.total / problem.divisor)
 
     return apply

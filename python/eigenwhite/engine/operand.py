@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _native
-from .._types import FLOAT64, Array, Floats
+from .._types import FLOAT32, FLOAT64, Array, Floats
 
 NO_CLIP = math.inf
 
@@ -58,12 +58,14 @@ def product(
     *,
     onto: Floats | None = None,
     bias: Floats | None = None,
-) -> Floats:
-    """left @ right + bias in float64, added in place to `onto` if that is given."""
+    wide: bool = True,
+) -> Array:
+    """left @ right + bias, in float64 if `wide`, added in place to `onto` if that is given."""
     left, right = _operand(left), _operand(right)
-    out = np.empty((left.rows, right.features)) if onto is None else onto
+    dtype = FLOAT64 if wide else FLOAT32
+    out = np.empty((left.rows, right.features), dtype) if onto is None else onto
     addend = None if onto is None else Operand(onto)
-    _native.project(left, right, None, addend, bias, out, 1, True, NO_CLIP, False)
+    _native.project(left, right, None, addend, bias, out, 1, wide, NO_CLIP, False)
     return out
 
 

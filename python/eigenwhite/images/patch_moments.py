@@ -29,13 +29,23 @@ def require_room(features: int) -> None:
 
 
 def admitted(
-    earlier: ImageLayout | None, images: Images, size: Shape, task: Task, what: str
+    earlier: ImageLayout | None,
+    images: Images,
+    size: Shape,
+    task: Task,
+    what: str,
+    scan: bool = False,
 ) -> ImageLayout | None:
-    """Check training images, and give the layout with them included."""
+    """Check training images, and give the layout with them included.
+
+    `scan` checks that every pixel is finite, in the same pass.
+    """
     layout = ImageLayout.including(earlier, images)
     if layout is not None:
         for stack in images.stacks():
             layout.admit(stack, size, what)
+            if scan:
+                stack.require_finite()
         require_room(features := math.prod(size) * layout.channels)
         task.require_components(features, f"a {what}")
     return layout

@@ -34,11 +34,8 @@ class PatchSettings(Record, tag="patch_settings"):
 
     def admit(self, earlier: ImageLayout | None, selection: Selection) -> ImageLayout | None:
         """Check training images, and give the layout with them included."""
-        layout = admitted(earlier, selection.images, self.sampling.size, self.task, "patch")
-        if selection.weights.partial or self.n_patches:  # some pixels are in no patch
-            for stack in selection.images.stacks():
-                stack.require_finite()
-        return layout
+        scan = selection.weights.partial or bool(self.n_patches)  # some pixels are in no patch
+        return admitted(earlier, selection.images, self.sampling.size, self.task, "patch", scan)
 
     @property
     def reads_once(self) -> bool:

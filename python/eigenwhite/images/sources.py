@@ -10,7 +10,8 @@ import numpy as np
 from .. import chunked
 from .._types import Array, Data, Shape
 from ..inputs.image_layout import ImageLayout
-from ..inputs.images import Images, is_collection, is_one_image
+from ..inputs.images import Images, is_collection
+from ..inputs.table import require_known_shape
 from .masks import PatchWeights, one_for_each
 from .selection import Selection, draw
 
@@ -30,11 +31,10 @@ def stack_chunks(
     array: Any, channel_axis: int | None, layout: ImageLayout | None
 ) -> tuple[Any, bool]:
     """A Dask array cut between images alone, and whether it is a stack."""
-    chunked.require_known_shape(array)
-    Images(
-        np.broadcast_to(np.zeros((), array.dtype), array.shape), channel_axis, layout=layout
-    )  # checks it
-    batched = not is_one_image(array.shape, channel_axis, layout)
+    require_known_shape(array)
+    zeros = np.broadcast_to(np.zeros((), array.dtype), array.shape)
+    example = Images(zeros, channel_axis, layout=layout)
+    batched = array.ndim == 4 or (array.ndim == 3 and not example.coloured)
     return chunked.whole_samples(array, [0] * batched), batched
 
 

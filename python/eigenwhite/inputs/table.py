@@ -12,7 +12,6 @@ from . import frames
 from .sparse import SparseRows, is_sparse
 from .values import ROUNDOFF, Locator, as_array, at_index, readable, readable_dtype, require_finite
 
-UNKNOWN_LENGTH = "The Dask array's length is unknown. Call compute_chunk_sizes() first."
 _BLOCK_BYTES = 1 << 24
 _STEP_VALUES = 1 << 20  # the least work for one step of a progress bar
 
@@ -36,6 +35,11 @@ def batches_of(stream: Data) -> Iterable[Data]:
     if not hasattr(stream, "collate_fn"):
         return stream
     return (batch[0] if isinstance(batch, (list, tuple)) else batch for batch in stream)
+
+
+def require_known_shape(array: Any) -> None:
+    if any(map(math.isnan, array.shape)):
+        raise ValueError("The Dask array's length is unknown. Call compute_chunk_sizes() first.")
 
 
 def is_sliceable(data: Data) -> bool:
@@ -70,8 +74,8 @@ class Table:
         self.name = name
         if type(data) is not np.ndarray:
             data = self._unwrap(data)
-            if not lazy and any(map(math.isnan, data.shape)):
-                raise ValueError(UNKNOWN_LENGTH)
+            if not lazy:
+                require_known_shape(data)
         self.data = data
         self.shape: Shape = data.shape
         dtype = data.dtype

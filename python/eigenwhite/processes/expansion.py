@@ -60,9 +60,7 @@ class KLExpansion(Savable, tag="KLExpansion"):
     def _of(cls, domain: Domain, found: Modes, mean: Floats, *source: Any) -> "KLExpansion":
         """From modes on the sorted points."""
         weighted = domain.weights[domain.order] > 0
-        if np.count_nonzero(weighted) < len(
-            weighted
-        ):  # points without weight bring modes of their own
+        if not weighted.all():  # points without weight bring modes of their own
             real = np.square(found.vectors[:, weighted]).sum(axis=1) > 0.5
             found = Modes(found.values[real], found.vectors[real], found.trace)
         functions = found.vectors / domain.roots[domain.order]

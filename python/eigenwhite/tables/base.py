@@ -99,7 +99,7 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
         settings = self._settings()
         if is_stream(X):
             X = each(batches_of(X), progress)
-        if isinstance(X, Moments) or is_stream(X) or _is_tall_dask(X, settings.axis):
+        if self._is_read_once(X) or _is_tall_dask(X, settings.axis):
             state = self._streamed(settings, None, X, sample_weight)
             enough(state.scatter if state else None, settings.task.ddof)
             assert state is not None

@@ -9,8 +9,6 @@ import numpy as np
 
 from .._types import Array, Data, Floats, Shape
 from ..estimator import Estimator, Transformer
-from ..images.block_klt import BlockKLT
-from ..images.patch_whitener import PatchWhitener
 from ..inputs import parameters
 from ..inputs.labels import checked_labels, encoded, family
 from ..inputs.table import Table
@@ -93,9 +91,9 @@ class Recognizer(Estimator[Gallery], tag="Recognizer"):
         if isinstance(reducer, StackTransformer):
             reducer.set_output(transform="default")  # matrices fit in no DataFrame
         features = reducer.fit_transform(_converted_once(X, table, reducer), labels)
-        if np.shape(features)[:1] != (count,) or (
-            isinstance(reducer, (PatchWhitener, BlockKLT)) and len(shape) < 2
-        ):
+        # Our reducers that take no tables would read flat rows as one image.
+        images_only = isinstance(reducer, Estimator) and not isinstance(reducer, Transformer)
+        if np.shape(features)[:1] != (count,) or (images_only and len(shape) < 2):
             raise ValueError(
                 f"{type(reducer).__name__} didn't read X of shape {table.shape} as {count} "
                 "samples. Reshape flat rows to images first."
