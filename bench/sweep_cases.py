@@ -245,7 +245,7 @@ def stacks(rng):
     side, kept = rng.choice(["right", "left", "both"]), log_uniform(rng, 1, min(height, width))
     counts = (None if side == "right" else kept, None if side == "left" else kept)
     description = f"{images.shape} {images.dtype} to {kept}, {side}"
-    model = ew.TwoDPCA(kept, side=side, max_iter=0)
+    model = ew.TwoDPCA(kept, side=side, max_iter=0).fit(images)
     yield (
         "TwoDPCA.fit_transform",
         description,
