@@ -60,6 +60,7 @@ function(add_kernels isa)
     cpp/kernels/project_columns.cpp
     cpp/kernels/reflectors.cpp
     cpp/kernels/scatter.cpp
+    cpp/kernels/scatter_columns.cpp
     cpp/kernels/scatter_times.cpp
     cpp/kernels/shrink.cpp
     cpp/kernels/sparse.cpp

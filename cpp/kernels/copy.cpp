@@ -40,17 +40,23 @@ EIGEN_ALWAYS_INLINE void transpose_square(const char* from, Index from_step, cha
   unrolled<n>([&](auto i) { write(to + i * to_step, lines[i]); });
 }
 
-// The same for a square of whole packets.
-template <class T>
+// The same for a square of whole packets. Rows that it lacks count as zero, and the first
+// `columns`, at most Most, are written in order.
+template <class T, Index Most = kLanes<T>>
 EIGEN_ALWAYS_INLINE void transpose_packets(const char* from, Index from_step, char* to,
-                                           Index to_step) {
+                                           Index to_step, Index rows = kLanes<T>,
+                                           Index columns = Most) {
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wignored-attributes"  // a packet's may_alias
   Eigen::internal::PacketBlock<Packet<T>, kLanes<T>> lines;
 #pragma GCC diagnostic pop
-  unrolled<kLanes<T>>([&](auto i) { lines.packet[i] = read<Packet<T>>(from + i * from_step); });
+  unrolled<kLanes<T>>([&](auto i) {
+    lines.packet[i] = i < rows ? read<Packet<T>>(from + i * from_step) : Packet<T>{};
+  });
   Eigen::internal::ptranspose(lines);
-  unrolled<kLanes<T>>([&](auto i) { write(to + i * to_step, lines.packet[i]); });
+  unrolled<Most>([&](auto i) {
+    if (i < columns) write(to + i * to_step, lines.packet[i]);
+  });
 }
 
 // Copies at least Size bytes. The last move overlaps the one before it.
@@ -68,6 +74,20 @@ void copy_rows(Block from, Block to, Index rows, Index bytes) {
   for (Index i = 0; i < rows; ++i, from.data += from.row_step, to.data += to.row_step) {
     copy_bytes<Size>(from.data, to.data, bytes);
   }
+}
+
+template <class Word>
+EIGEN_ALWAYS_INLINE void copy_strided(const char* from, Index from_step, char* to, Index to_step,
+                                      Index count) {
+  // Values that are collected in a register take one store, which the loader can read at once.
+  constexpr Index n = kChunk / sizeof(Word);
+  for (; to_step == sizeof(Word) && count >= n; count -= n, to += kChunk) {
+    Vector<Word, n> words{};
+    unrolled<n>([&](auto i) { words[Index{i}] = read<Word>(from), from += from_step; });
+    write(to, words);
+  }
+#pragma GCC unroll 4
+  for (; count > 0; --count, from += from_step, to += to_step) write(to, read<Word>(from));
 }
 
 template <class Word>
@@ -112,7 +132,7 @@ void copy_words(Block from, Block to, Index rows, Index columns) {
     return by_squares(n, [](auto... square) { transpose_square<Word>(square...); });
   }
   for (Index i = 0; i < rows; ++i) {
-    for (Index j = 0; j < columns; ++j) write(at(to, i, j), read<Word>(at(from, i, j)));
+    copy_strided<Word>(at(from, i, 0), from.column_step, at(to, i, 0), to.column_step, columns);
   }
 }
 
@@ -152,7 +172,7 @@ void gather_picks(const Samples& samples, Range rows, Range features, char* tile
         copy_each([&](const char* from, char* to) { copy_bytes<4>(from, to, bytes); });
       } else {
         copy_each([&](const char* from, char* to) {
-          for (Index j = 0; j < run.size; ++j) write(to + j * item, read<Word>(from + j * step));
+          copy_strided<Word>(from, step, to, item, run.size);
         });
       }
     });
@@ -172,6 +192,33 @@ void with_word(Index item, Visit visit) {
 void copy_block(Block from, Block to, Index rows, Index columns, Index item) {
   with_word(item, [&](auto word) { copy_words<decltype(word)>(from, to, rows, columns); });
 }
+
+template <class T>
+__attribute__((flatten)) void transpose_padded(const T* from, Index from_stride, Index rows,
+                                               Index columns, T* to, Index to_stride) {
+  constexpr Index n = kLanes<T>, item = sizeof(T);
+  const auto square = [=](auto most, Index i, Index j, auto... extents) {
+    transpose_packets<T, most>(reinterpret_cast<const char*>(from + i * from_stride + j),
+                               from_stride * item, reinterpret_cast<char*>(to + j * to_stride + i),
+                               to_stride * item, extents...);
+  };
+  const Index top = rows / n * n, left = columns / n * n, rest = columns - left;
+  for (Index i = 0; left > 0 && i < top; i += n) {
+    for (Index j = 0; j < left; j += n) square(Constant<n>{}, i, j);
+  }
+  // Half of the columns take half of the shuffles.
+  if (rest > n / 2) {
+    for (Index i = 0; i < top; i += n) square(Constant<n>{}, i, left, n, rest);
+  } else if (rest > 0) {
+    for (Index i = 0; i < top; i += n) square(Constant<n / 2>{}, i, left, n, rest);
+  }
+  if (top == rows) return;
+  for (Index j = 0; j < left; j += n) square(Constant<n>{}, top, j, rows - top);
+  if (rest > 0) square(Constant<n>{}, top, left, rows - top, rest);
+}
+
+template void transpose_padded(const float*, Index, Index, Index, float*, Index);
+template void transpose_padded(const double*, Index, Index, Index, double*, Index);
 
 void gather(const Samples& samples, Range rows, Range features, char* tile, Index row_step) {
   if (samples.picks) {

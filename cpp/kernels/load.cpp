@@ -7,7 +7,8 @@
 namespace eigenwhite {
 namespace {
 
-constexpr Index kPreparedBytes = 12 << 10;
+constexpr Index kPreparedBytes = 12 << 10, kUnflippedBytes = 6 << 10;
+constexpr Index kLinesTogether = 4;
 
 template <class Source>
 struct Type {
@@ -44,6 +45,17 @@ EIGEN_ALWAYS_INLINE Packet<T> read_shifted(const char* from, Packet<T> shift) {
   } else {
     return read_as<T, Source>(from) - shift;
   }
+}
+
+template <class T, class Source>
+EIGEN_ALWAYS_INLINE Packet<T> read_mapped(const char* from) {
+  return read_as<T, Source>(from);
+}
+
+template <class T, class Source>
+EIGEN_ALWAYS_INLINE Packet<T> read_mapped(const char* from, Packet<T> shift, Packet<T> scale,
+                                          Packet<T> offset) {
+  return pmadd(read_shifted<T, Source>(from, shift), scale, offset);
 }
 
 // Centres and scales one row by its own statistics.
@@ -93,30 +105,38 @@ Lookahead::Lookahead(const Samples& samples, Range rows, Range features, Index s
 }
 
 template <class T>
-Loader<T>::Loader(const Operand& operand, bool transposed)
-    : samples_(transposed ? operand.samples.transposed() : operand.samples),
-      transposed_(transposed),
+Loader<T>::Loader(const Operand& operand)
+    : samples_(operand.samples),
+      by_column_(samples_.column_major() && !operand.preparation),
+      lines_(by_column_ ? samples_.transposed() : samples_),
       preparation_(operand.preparation),
       period_(operand.period),
-      pitch_(round_up(operand.features(), kLanes<T>) + kLanes<T>),
-      convert_rows_(with_source_type(samples_.dtype, [](auto source) {
-        return &Loader::convert_rows<typename decltype(source)::type>;
+      convert_(with_source_type(samples_.dtype, [](auto source) {
+        return &Loader::convert<typename decltype(source)::type>;
       })) {
   if (preparation_) {
     unprepared_ = std::make_unique<Loader>(
         Operand{samples_, preparation_->shift, nullptr, preparation_->scale});
   }
-  if (!operand.shift && !operand.scale) return;
+  if (operand.shift || operand.scale) set_terms(operand);
+}
+
+template <class T>
+void Loader<T>::set_terms(const Operand& operand) {
   using Given = Eigen::Map<const Eigen::ArrayXd>;
   using Term = Eigen::Map<Eigen::Array<T, Eigen::Dynamic, 1>>;
-  const Index d = operand.features();
-  T* const scale = terms_.reserve((2 * period_ + 1) * pitch_);
+  const Index d = operand.features(), width = round_up(d, kLanes<T>) + kLanes<T>;
+  // Along a column the shifts repeat for one more packet, so that a packet can start at any.
+  const bool turned = by_column_ && period_ > 1;
+  pitch_ = turned ? period_ + kLanes<T> : width;
+  const Index straight = period_ * width;
+  T* const scale = terms_.reserve(width + 2 * straight + (turned ? 2 * d * pitch_ : 0));
   for (Index row = 0; row <= 2 * period_; ++row) {
     const Index given = operand.shift || row == 0 ? d : 0;
-    std::fill(scale + row * pitch_ + given, scale + (row + 1) * pitch_, T{0});
+    std::fill(scale + row * width + given, scale + (row + 1) * width, T{0});
   }
-  T* const shift = scale + pitch_;
-  T* const offset = shift + period_ * pitch_;
+  T* const shift = scale + width;
+  T* const offset = shift + straight;
   if (operand.scale) {
     Term(scale, d) = Given(operand.scale, d).template cast<T>();
   } else {
@@ -124,54 +144,86 @@ Loader<T>::Loader(const Operand& operand, bool transposed)
   }
   for (Index row = 0; operand.shift && row < period_; ++row) {
     const Given exact(operand.shift + row * d, d);
-    Term rounded(shift + row * pitch_, d), rest(offset + row * pitch_, d);
+    Term rounded(shift + row * width, d), rest(offset + row * width, d);
     rounded = exact.template cast<T>();
     rest = (rounded.template cast<double>() - exact).template cast<T>();
     if (operand.shift_low) rest -= Given(operand.shift_low + row * d, d).template cast<T>();
     if (operand.scale) rest *= Term(scale, d);
   }
   scale_ = scale, shift_ = shift, offset_ = offset;
+  if (!turned) return;
+  T* line = offset + straight;
+  for (const T** term : {&shift_, &offset_}) {
+    transpose_padded(std::exchange(*term, line), width, period_, d, line, pitch_);
+    for (Index j = 0; j < d; ++j, line += pitch_) {
+      for (Index i = period_; i < pitch_; ++i) line[i] = line[i - period_];
+    }
+  }
 }
 
-// Converts rows of contiguous values, reading up to a packet beyond the end of each.
+// Converts lines of contiguous values, reading up to a packet beyond the end of each.
 template <class T>
 template <class Source>
-void Loader<T>::convert_rows(const char* from, Index step, Range rows, Range features, T* tile,
-                             Index stride) const {
+__attribute__((flatten)) void Loader<T>::convert(const char* from, Index step, Range lines,
+                                                 Range span, T* tile, Index stride) const {
   using P = Packet<T>;
-  const Index last = (features.size - 1) / kLanes<T> * kLanes<T>;
-  const P valid = first_lanes<T>(features.size - last);
-  const auto convert_row = [&](auto value) {
-    for (Index j = 0; j < last; j += kLanes<T>) pstoreu(tile + j, value(j));
-    pstoreu(tile + last, pand(value(last), valid));
-    from += step, tile += stride;
+  constexpr Index kW = kLanes<T>;
+  const Index last = (span.size - 1) / kW * kW;
+  const P valid = first_lanes<T>(span.size - last);
+  // `with_terms(j, use)` calls use(shift, scale, offset), or use(), for the packet at j.
+  const auto convert_next = [&](Index count, auto with_terms) {
+    const auto convert_packet = [&](Index j, auto finish) {
+      with_terms(j, [&](auto... terms) {
+        for (Index k = 0; k < count; ++k) {
+          const P value = read_mapped<T, Source>(from + k * step + j * sizeof(Source), terms...);
+          pstoreu(tile + k * stride + j, finish(value));
+        }
+      });
+    };
+    for (Index j = 0; j < last; j += kW) convert_packet(j, [](P value) { return value; });
+    convert_packet(last, [&](P value) { return pand(value, valid); });
+    from += count * step, tile += count * stride;
   };
-  if (!shift_) {
-    for (Index i = 0; i < rows.size; ++i) {
-      convert_row([&](Index j) { return read_as<T, Source>(from + j * sizeof(Source)); });
+  // Lines that share their terms go together, and short ones all at once.
+  const auto convert_alike = [&](auto with_terms) {
+    const Index groups = last * sizeof(Source) < kCacheLine ? 0 : lines.size / kLinesTogether;
+    for (Index i = 0; i < groups; ++i) convert_next(kLinesTogether, with_terms);
+    convert_next(lines.size - groups * kLinesTogether, with_terms);
+  };
+  const T *const shift = shift_, *const scale = scale_, *const offset = offset_;
+  const Index pitch = pitch_, period = period_, first = span.first;
+  const auto along_row = [=](Index row) {
+    return [=](Index j, auto use) {
+      use(ploadu<P>(shift + row + first + j), ploadu<P>(scale + first + j),
+          ploadu<P>(offset + row + first + j));
+    };
+  };
+  if (!shift) {
+    convert_alike([](Index, auto use) { use(); });
+  } else if (!by_column_ && period == 1) {
+    convert_alike(along_row(0));
+  } else if (!by_column_) {
+    for (Index i = 0, phase = lines.first % period; i < lines.size; ++i) {
+      convert_next(1, along_row(phase * pitch));
+      if (++phase == period) phase = 0;
     }
-    return;
-  }
-  if (transposed_) {
-    for (Index i = rows.first; i < rows.end(); ++i) {
-      const P shift = pset1<P>(shift_[i]), scale = pset1<P>(scale_[i]),
-              offset = pset1<P>(offset_[i]);
-      convert_row([&](Index j) {
-        return pmadd(read_shifted<T, Source>(from + j * sizeof(Source), shift), scale, offset);
+  } else if (period == 1) {
+    for (Index i = lines.first; i < lines.end(); ++i) {
+      const T centre = shift[i], factor = scale[i], rest = offset[i];
+      convert_next(
+          1, [=](Index, auto use) { use(pset1<P>(centre), pset1<P>(factor), pset1<P>(rest)); });
+    }
+  } else {
+    const Index start = first % period, advance = kW % period;
+    for (Index i = lines.first; i < lines.end(); ++i) {
+      const T factor = scale[i];
+      Index phase = start;
+      convert_next(1, [&](Index, auto use) {
+        use(ploadu<P>(shift + i * pitch + phase), pset1<P>(factor),
+            ploadu<P>(offset + i * pitch + phase));
+        if ((phase += advance) >= period) phase -= period;
       });
     }
-    return;
-  }
-  const T *const shift = shift_ + features.first, *const offset = offset_ + features.first;
-  const T* const scale = scale_ + features.first;
-  const Index pitch = pitch_, wrap = period_ * pitch;
-  for (Index i = 0, phase = rows.first % period_ * pitch; i < rows.size; ++i) {
-    convert_row([&](Index j) {
-      const P centred =
-          read_shifted<T, Source>(from + j * sizeof(Source), ploadu<P>(shift + phase + j));
-      return pmadd(centred, ploadu<P>(scale + j), ploadu<P>(offset + phase + j));
-    });
-    if ((phase += pitch) == wrap) phase = 0;
   }
 }
 
@@ -180,44 +232,60 @@ template <class T>
 void Loader<T>::load_prepared(Range rows, Range features, T* tile, Index stride,
                               LoadScratch& scratch) const {
   const Range all{0, samples_.features.size()};
-  const Index height = std::clamp<Index>(kPreparedBytes / sizeof(T) / pitch_, 1, rows.size);
-  char* const bytes = scratch.prepared.reserve(height * pitch_ * sizeof(T));
+  const Index pitch = round_up(all.size, kLanes<T>) + kLanes<T>;
+  const Index height = std::clamp<Index>(kPreparedBytes / sizeof(T) / pitch, 1, rows.size);
+  char* const bytes = scratch.prepared.reserve(height * pitch * sizeof(T));
   T* const whole = reinterpret_cast<T*>(bytes);
   for (Index r = 0; r < rows.pieces(height); ++r) {
     const Range part = rows.piece(r, height);
-    unprepared_->load(part, all, whole, pitch_, scratch);
-    for (Index i = 0; i < part.size; ++i) prepare_row(whole + i * pitch_, all.size, *preparation_);
-    convert_rows<T>(bytes + features.first * sizeof(T), pitch_ * sizeof(T), part, features,
-                    tile + r * height * stride, stride);
+    unprepared_->load(part, all, whole, pitch, scratch);
+    for (Index i = 0; i < part.size; ++i) prepare_row(whole + i * pitch, all.size, *preparation_);
+    convert<T>(bytes + features.first * sizeof(T), pitch * sizeof(T), part, features,
+               tile + r * height * stride, stride);
   }
 }
 
 template <class T>
-void Loader<T>::load(Range rows, Range features, T* tile, Index stride,
-                     LoadScratch& scratch) const {
-  if (preparation_) return load_prepared(rows, features, tile, stride, scratch);
-  const Index reach = round_up(features.size, kLanes<T>) * samples_.item;
+void Loader<T>::load_lines(Range lines, Range span, T* tile, Index stride,
+                           LoadScratch& scratch) const {
+  if (preparation_) return load_prepared(lines, span, tile, stride, scratch);
+  const Index reach = round_up(span.size, kLanes<T>) * lines_.item;
   const auto load_gathered = [&](Range part) {
     const Index step = reach % 1024 == 0 ? reach + kCacheLine : reach;
     char* const raw = scratch.gathered.reserve(part.size * step);
-    gather(samples_, part, features, raw, step);
-    (this->*convert_rows_)(raw, step, part, features, tile + (part.first - rows.first) * stride,
-                           stride);
+    gather(lines_, part, span, raw, step);
+    (this->*convert_)(raw, step, part, span, tile + (part.first - lines.first) * stride, stride);
   };
-  if (samples_.picks || !samples_.features.dense(samples_.item) ||
-      samples_.features.run(features).size < features.size) {
-    return load_gathered(rows);
+  if (lines_.picks || !lines_.features.dense(lines_.item) ||
+      lines_.features.run(span).size < span.size) {
+    return load_gathered(lines);
   }
-  samples_.rows.for_each_run(rows, [&](Range run) {
-    const char* const first = samples_.at(run.first, features.first);
-    const Index step = samples_.rows.step();
-    // Reading whole packets would take the last few rows beyond the array.
-    const Index room = samples_.end - first - reach;
+  lines_.rows.for_each_run(lines, [&](Range run) {
+    const char* const first = lines_.at(run.first, span.first);
+    const Index step = lines_.rows.step();
+    // Reading whole packets would take the last few lines beyond the array.
+    const Index room = lines_.end - first - reach;
     const Index safe = room < 0 ? 0 : (run.size - 1) * step <= room ? run.size : room / step + 1;
-    (this->*convert_rows_)(first, step, {run.first, safe}, features,
-                           tile + (run.first - rows.first) * stride, stride);
+    (this->*convert_)(first, step, {run.first, safe}, span,
+                      tile + (run.first - lines.first) * stride, stride);
     if (safe < run.size) load_gathered({run.first + safe, run.size - safe});
   });
+}
+
+// The lines become the tile's columns.
+template <class T>
+void Loader<T>::load_flipped(Range lines, Range span, T* tile, Index stride,
+                             LoadScratch& scratch) const {
+  const Index pitch = tile_stride<T>(span.size);
+  const Index height = even_piece(lines.size, kUnflippedBytes / sizeof(T) / pitch, kLanes<T>);
+  Buffer<char> bytes = std::move(scratch.unflipped);  // the unprepared loader may flip too
+  T* const straight = reinterpret_cast<T*>(bytes.reserve(height * pitch * sizeof(T)));
+  for (Index r = 0; r < lines.pieces(height); ++r) {
+    const Range part = lines.piece(r, height);
+    load_lines(part, span, straight, pitch, scratch);
+    transpose_padded(straight, pitch, part.size, span.size, tile + r * height, stride);
+  }
+  scratch.unflipped = std::move(bytes);
 }
 
 template class Loader<float>;

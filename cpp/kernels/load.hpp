@@ -28,38 +28,52 @@ class Lookahead {
 };
 
 struct LoadScratch {
-  Buffer<char> gathered, prepared;
+  Buffer<char> gathered, prepared, unflipped;
 };
 
 // Shared by the threads of a kernel, each of which brings its own scratch.
 template <class T>
 class Loader {
  public:
-  // A `transposed` loader reads the operand's transpose. It takes no picks, preparation or period.
-  explicit Loader(const Operand& operand, bool transposed = false);
+  explicit Loader(const Operand& operand);
 
   // tile(i, j) = operand(rows.first + i, features.first + j). Rows are `stride` apart, and each
   // is padded with zeros to a whole number of packets.
-  void load(Range rows, Range features, T* tile, Index stride, LoadScratch& scratch) const;
+  void load(Range rows, Range features, T* tile, Index stride, LoadScratch& scratch) const {
+    by_column_ ? load_flipped(features, rows, tile, stride, scratch)
+               : load_lines(rows, features, tile, stride, scratch);
+  }
+
+  // The same values at tile(j, i).
+  void load_transposed(Range rows, Range features, T* tile, Index stride,
+                       LoadScratch& scratch) const {
+    by_column_ ? load_lines(features, rows, tile, stride, scratch)
+               : load_flipped(rows, features, tile, stride, scratch);
+  }
 
   const Samples& samples() const { return samples_; }
 
  private:
-  template <class Source>
-  void convert_rows(const char* from, Index step, Range rows, Range features, T* tile,
-                    Index stride) const;
-
+  // A line is a sample, or a feature if the array is stored by column. `span` is a part of each.
+  void load_lines(Range lines, Range span, T* tile, Index stride, LoadScratch& scratch) const;
+  void load_flipped(Range lines, Range span, T* tile, Index stride, LoadScratch& scratch) const;
   void load_prepared(Range rows, Range features, T* tile, Index stride, LoadScratch& scratch) const;
+  template <class Source>
+  void convert(const char* from, Index step, Range lines, Range span, T* tile, Index stride) const;
+  void set_terms(const Operand& operand);
 
   const Samples samples_;
-  const bool transposed_;
+  const bool by_column_;
+  const Samples lines_;
   const std::optional<Preparation> preparation_;
   std::unique_ptr<Loader> unprepared_;
-  Index period_, pitch_;
+  const Index period_;
   // (x - shift) * scale + offset, where offset carries the part of the shift that T can't hold.
+  // Shifts with a period are laid out as the lines are, `pitch_` apart.
+  Index pitch_ = 0;
   Buffer<T> terms_;
   const T *shift_ = nullptr, *offset_ = nullptr, *scale_ = nullptr;
-  decltype(&Loader::convert_rows<T>) convert_rows_;
+  decltype(&Loader::convert<T>) convert_;
 };
 
 // A row length for tiles, in whole packets, that doesn't map every row to the same cache sets.

@@ -112,6 +112,24 @@ struct BlockSums {
     });
   }
 
+  // at[i][j] += term(i, j).
+  template <class Term>
+  EIGEN_ALWAYS_INLINE void add_each(Term term) {
+    unrolled<Rows>([&](auto i) { unrolled<Packets>([&](auto j) { at[i][j] += term(i, j); }); });
+  }
+
+  // checked_and_clipped() for each register, with no clipping where `limit` leaves all as it is.
+  template <class T>
+  EIGEN_ALWAYS_INLINE void check_and_clip(T limit, Register& poison) {
+    Register seen = poison;
+    for_each([&](Index, Index, Register value) { seen = poisoned(seen, value); });
+    poison = seen;
+    if (__builtin_expect(limit == std::numeric_limits<T>::max(), 1)) return;
+    unrolled<Rows>([&](auto i) {
+      unrolled<Packets>([&](auto j) { at[i][j] = clipped(at[i][j], pset1<Register>(limit)); });
+    });
+  }
+
   // Calls visit(row, packet, sum) for each register.
   template <class Visit>
   EIGEN_ALWAYS_INLINE void for_each(Visit visit) const {
@@ -146,10 +164,7 @@ EIGEN_ALWAYS_INLINE BlockSums<Arithmetic, Rows, Packets> multiply(
 // Calls body(packets) with the constant number of registers that `columns` take, up to Most.
 template <class Arithmetic, Index Most = Arithmetic::kPackets, class Body>
 EIGEN_ALWAYS_INLINE void with_packets(Index columns, Body&& body) {
-  const Index needed = std::min(Most, ceil_div(columns, kWidth<Arithmetic>));
-  unrolled<Most>([&](auto j) {
-    if (needed == j + 1) body(Constant<j + 1>{});
-  });
+  with_count<Most>(ceil_div(columns, kWidth<Arithmetic>), body);
 }
 
 }  // namespace eigenwhite

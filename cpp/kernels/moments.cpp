@@ -14,22 +14,27 @@ namespace {
 using Eigen::ArrayXd;
 using Values = Eigen::Map<ArrayXd>;
 
+// A shift that is z deviations from the mean multiplies the rounding by 1 + z^2. The mean of 32
+// rows almost never has z > 1. Variances alone are judged by nothing finer than 1e-9, so they can
+// bear a z of 4, and a pilot that costs less.
 constexpr Index kPilotRows = 32;
+constexpr double kDiagonalLeeway = 16;
 constexpr Index kStripColumns = 8192, kStageColumns = 128;
 constexpr Index kStageBytes = 16 << 10;
 constexpr Index kExactRows = 512;  // whose 8-bit squares float32 can sum exactly
 
 // The mean of a strided sample of the rows that have weight, taken about the first of them so
 // that a constant column comes out exact.
-ArrayXd pilot_mean(const Operand& plain, const double* weights) {
+ArrayXd pilot_mean(const Operand& plain, const double* weights, bool diagonal) {
   const Loader<double> loader(plain);
   const Index n = plain.rows(), d = plain.features();
-  const Index gap = n / std::clamp<Index>(n / 8, std::min<Index>(n, 8), kPilotRows);
+  const Index gap =
+      n / std::min(n, diagonal ? std::clamp<Index>(n / 8, 4, kPilotRows) : kPilotRows);
   LoadScratch scratch;
   ArrayXd first = ArrayXd::Zero(tile_stride<double>(d)), row(first.size()), sum = ArrayXd::Zero(d);
   Index count = 0;
   // The growing jitter keeps the stride from locking on to periodic data.
-  for (Index i = 0; i < n; i += weights && weights[i] == 0 ? 1 : gap + count % 3) {
+  for (Index i = 0; i < n; i += weights && weights[i] == 0 ? 1 : gap + (gap > 2) * (count % 3)) {
     if (weights && weights[i] == 0) continue;
     loader.load({i, 1}, {0, d}, count == 0 ? first.data() : row.data(), row.size(), scratch);
     if (count++ > 0) sum += (row - first).head(d);
@@ -118,7 +123,7 @@ PassReport moments(Operand operand, const double* weights, double total, Product
   } else if (operand.shift) {
     shift = Eigen::Map<const ArrayXd>(operand.shift, d).unaryExpr(representable);
   } else {
-    shift = pilot_mean(operand, weights).unaryExpr(representable);
+    shift = pilot_mean(operand, weights, diagonal).unaryExpr(representable);
   }
   operand.shift = shift.data();
 
@@ -155,7 +160,8 @@ PassReport moments(Operand operand, const double* weights, double total, Product
     mean_low[j] = (base - (mean[j] - carried)) + (offset - carried);
     report.finite &= std::abs(squares) / total <= 1 / kSmallestVariance && std::isfinite(mean[j]);
     report.underflowed |= squares > 0 && squares / total < kSmallestVariance;
-    report.off_centre |= !exact && root[j] * root[j] > squares && representable(mean[j]) != base;
+    report.off_centre |= !exact && root[j] * root[j] > (diagonal ? kDiagonalLeeway : 1) * squares &&
+                         representable(mean[j]) != base;
     if (squares < 0) squares = 0;
   }
   return report;

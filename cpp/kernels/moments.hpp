@@ -11,8 +11,8 @@ constexpr double kSmallestVariance = 1e-280;
 struct PassReport {
   bool finite;       // and no variance is above 1 / kSmallestVariance
   bool underflowed;  // or some variance is below kSmallestVariance, but not zero
-  // The shift was further from some column's mean than that column's deviation, and a pass
-  // shifted by the mean would cancel fewer digits.
+  // The shift was far from some column's mean, and a pass shifted by the mean would cancel
+  // fewer digits.
   bool off_centre;
 };
 

@@ -117,8 +117,9 @@ class Projector {
       for (Index i = 0; i < rows.size; ++i) {
         for (Index j = 0; j < columns.size; j += kW) {
           T* const to = result + i * stride + j;
-          const P value = addend_ ? ploadu<P>(to) : P{};
-          pstoreu(to, finished(value, bias_.data(), columns.first + j, pset1<P>(clip_), poison));
+          P value = addend_ ? ploadu<P>(to) : P{};
+          value += job_.bias ? ploadu<P>(bias_.data() + columns.first + j) : P{};
+          pstoreu(to, checked_and_clipped(value, pset1<P>(clip_), poison));
         }
       }
     }
@@ -155,10 +156,6 @@ class Projector {
     return pass;
   }
 
-  EIGEN_ALWAYS_INLINE static P finished(P value, const T* bias, Index column, P limit, P& poison) {
-    return checked_and_clipped(value + (bias ? ploadu<P>(bias + column) : P{}), limit, poison);
-  }
-
   // A panel stays in the L1 cache while the staged rows stream past it. The more panels there
   // are to fetch, the more rows are staged.
   void multiply_pass(Range rows, const Pass& pass, T* result, Index stride, P& poison,
@@ -175,53 +172,57 @@ class Projector {
       left_.load(part, pass.depth, stage, step, scratch.raw);
       Lookahead ahead(left_.samples(), rows.piece(r + 1, height), pass.depth,
                       height / kBlockRows * strips);
-      Index done = 0;
-      const auto multiply_rows = [&](auto count) {
-        // A lone row takes several panels at once, to have enough independent sums.
-        constexpr Index kPanels = count == 1 ? kLoneRowPanels : 1;
-        const Index first = std::exchange(done, part.size - (part.size - done) % count);
-        for (Index s = 0; s < strips && first < done; s += kPanels) {
-          const Range strip = pass.columns.piece(s / kPanels, kPanels * kColumns<T>);
-          T* const to = result + r * height * stride + s * kColumns<T>;
-          with_packets<Arithmetic, (count > kBlockRows ? 1 : kPanels * kBlockPackets)>(
-              strip.size, [&](auto packets) {
-                for (Index i = first; i < done; i += count) {
-                  ahead.step();
-                  multiply_block<count, packets>(stage + i * step, step, pass,
-                                                 pass.panels + s * pass.panel_step, strip,
-                                                 to + i * stride, stride, poison);
-                }
-              });
+      const auto multiply_rows = [&](auto count, auto packets, Range some, Index s) {
+        const Index whole = some.size / count * count;
+        if (whole > 0) {
+          multiply_blocks<count, packets>(stage + some.first * step, step, whole, pass, s,
+                                          result + (r * height + some.first) * stride, stride,
+                                          poison, ahead);
         }
+        return Range{some.first + whole, some.size - whole};
       };
-      // One packet of columns needs more rows, for the same reason.
-      if (kBlockRows < 8 && pass.columns.size <= kW) multiply_rows(Constant<8>{});
-      multiply_rows(Constant<kBlockRows>{});
-      multiply_rows(Constant<kBlockRows / 2>{});
-      multiply_rows(Constant<1>{});
+      for (Index s = 0; s < strips && part.size > 1; ++s) {
+        with_packets<Arithmetic>(pass.columns.size - s * kColumns<T>, [&](auto packets) {
+          Range rest{0, part.size};
+          // One packet of columns needs more rows, to have enough independent sums.
+          if constexpr (packets == 1) rest = multiply_rows(Constant<8>{}, packets, rest, s);
+          rest = multiply_rows(Constant<kBlockRows>{}, packets, rest, s);
+          multiply_rows(Constant<2>{}, packets, rest, s);
+        });
+      }
+      // A lone row takes several panels at once, for the same reason.
+      for (Index s = 0; s < strips && part.size % 2; s += kLoneRowPanels) {
+        with_packets<Arithmetic, kLoneRowPanels * kBlockPackets>(
+            pass.columns.size - s * kColumns<T>,
+            [&](auto packets) { multiply_rows(Constant<1>{}, packets, {part.size - 1, 1}, s); });
+      }
     }
   }
 
+  // A multiple of Rows rows, times Packets registers of columns from this strip on.
   template <Index Rows, Index Packets>
-  EIGENWHITE_BLOCK_FUNCTION void multiply_block(const T* left, Index step, const Pass& pass,
-                                                const T* panel, Range strip, T* result,
-                                                Index stride, P& poison) const {
-    // The block of results may have left the cache since the last pass.
-    unrolled<Rows>([&](auto i) {
-      unrolled<Packets>([&](auto j) { __builtin_prefetch(result + i * stride + j * kW, 1); });
-    });
-    const auto sums =
-        multiply<Arithmetic, Rows, Packets>(left, step, 1, panel, pass.depth.size, pass.panel_step);
-    const bool first = pass.first, last = pass.last;
-    const T* const bias = bias_.data();
-    const P limit = pset1<P>(clip_);
-    P seen = poison;
-    sums.for_each([&](Index i, Index j, P value) {
-      T* const to = result + i * stride + j * kW;
-      if (!first) value += ploadu<P>(to);
-      pstoreu(to, last ? finished(value, bias, strip.first + j * kW, limit, seen) : value);
-    });
-    poison = seen;
+  EIGENWHITE_BLOCK_FUNCTION void multiply_blocks(const T* left, Index step, Index rows,
+                                                 const Pass pass, Index strip, T* result,
+                                                 Index stride, P& poison, Lookahead& ahead) const {
+    const T* const panel = pass.panels + strip * pass.panel_step;
+    const T* const bias =
+        job_.bias ? bias_.data() + pass.columns.first + strip * kColumns<T> : nullptr;
+    const T clip = clip_;
+    result += strip * kColumns<T>;
+    for (; rows > 0; rows -= Rows, left += Rows * step, result += Rows * stride) {
+      ahead.step();
+      const auto at = [=](Index i, Index j) { return result + i * stride + j * kW; };
+      // The block of results may have left the cache since the last pass.
+      unrolled<Rows>(
+          [&](auto i) { unrolled<Packets>([&](auto j) { __builtin_prefetch(at(i, j), 1); }); });
+      auto sums = multiply<Arithmetic, Rows, Packets>(left, step, 1, panel, pass.depth.size,
+                                                      pass.panel_step);
+      if (!pass.first) sums.add_each([&](Index i, Index j) { return ploadu<P>(at(i, j)); });
+      if (pass.last && bias)
+        sums.add_each([&](Index, Index j) { return ploadu<P>(bias + j * kW); });
+      if (pass.last) sums.check_and_clip(clip, poison);
+      sums.for_each([&](Index i, Index j, P value) { pstoreu(at(i, j), value); });
+    }
   }
 
   void normalize(T* result, Index stride, Index rows) const {
@@ -251,7 +252,7 @@ class Projector {
 template <class T>
 bool project(const Projection& job, const Samples& out) {
   if (out.rows.size() == 0 || out.features.size() == 0) return true;
-  return suits_columns(job, out) ? project_columns<T>(job, out) : Projector<T>(job, out).run();
+  return suits_columns<T>(job, out) ? project_columns<T>(job, out) : Projector<T>(job, out).run();
 }
 
 template <class T>

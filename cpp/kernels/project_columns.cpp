@@ -13,8 +13,8 @@ namespace {
 constexpr Index kTileBytes = 24 << 10;  // the staged samples and their results, in the L1 cache
 constexpr Index kFewestRows = 32;       // in a tile
 constexpr Index kMostColumns = 512;
-// With more inputs and outputs than this, the products hide the cost of transposing.
-constexpr Index kThin = 32;
+// Each tile reads all the weights, so they must be few, or have few inputs or outputs.
+constexpr Index kWeightBytes = 48 << 10, kThin = 32;
 
 template <class T>
 class ColumnProjector {
@@ -26,21 +26,22 @@ class ColumnProjector {
  public:
   ColumnProjector(const Projection& job, const Samples& out)
       : job_(job),
+        by_row_(out),
         out_(out.transposed()),
-        left_(job.left, true),
+        left_(job.left),
         depth_{0, job.left.features()},
         outputs_{0, job.right.features()},
         width_(round_up(
             std::max<Index>(kFewestRows, kTileBytes / sizeof(T) / (depth_.size + outputs_.size)),
             kColumns)),
         stride_(tile_stride<T>(width_)) {
-    if (job.addend) addend_.emplace(*job.addend, true);
+    if (job.addend) addend_.emplace(*job.addend);
   }
 
   bool run() {
     const Range rows{0, job_.left.rows()};
     const int workers = eager_workers_for(rows.size * (depth_.size * outputs_.size / (2.0 * kW) +
-                                                       0.3 * (depth_.size + outputs_.size)));
+                                                       2.5 / kW * (depth_.size + outputs_.size)));
     const Index share =
         even_piece(rows.size, std::min(rows.size / (4 * workers), 256 * width_), width_);
     spread_for(rows.pieces(share), workers, [&](Index task, int) {
@@ -60,7 +61,8 @@ class ColumnProjector {
   }
 
  private:
-  // Where a block's samples, addend and results start, and the offset of its last packet.
+  // Where a tile's samples, addend and results are. No packet starts beyond `last`: in `out`, a
+  // ragged one moves back to overlap the one before.
   struct Place {
     const T *samples, *addend;
     T* result;
@@ -70,8 +72,8 @@ class ColumnProjector {
   void compute(Range rows, Range next, Scratch& scratch) {
     T* const stage = scratch.stage.reserve(depth_.size * stride_);
     T* const tile = scratch.result.reserve(outputs_.size * stride_);
-    left_.load(depth_, rows, stage, stride_, scratch.raw);
-    if (addend_) addend_->load(outputs_, rows, tile, stride_, scratch.raw);
+    left_.load_transposed(rows, depth_, stage, stride_, scratch.raw);
+    if (addend_) addend_->load_transposed(rows, outputs_, tile, stride_, scratch.raw);
     const bool direct =
         holds_rows_of<T>(out_) && rows.size >= kW && out_.features.run(rows).size == rows.size;
     T* const result = direct ? reinterpret_cast<T*>(out_.at(0, rows.first)) : tile;
@@ -79,53 +81,64 @@ class ColumnProjector {
     Lookahead ahead(job_.left.samples, next, depth_,
                     outputs_.pieces(kBlockRows) * rows.pieces(kColumns));
     P poison{};
-    for (Index s = 0; s < rows.size; s += kColumns) {
-      with_packets<Arithmetic>(rows.size - s, [&](auto packets) {
-        // In `out`, a ragged last packet moves back to overlap the one before.
-        const Index last = std::min((packets - 1) * kW, direct ? rows.size - s - kW : kColumns);
-        const Place place{stage + s, addend_ ? tile + s : nullptr, result + s, result_stride, last};
-        Index output = 0;
-        const auto multiply_outputs = [&](auto count) {
-          for (; output + count <= outputs_.size; output += count) {
-            ahead.step();
-            multiply_block<count, packets>(output, place, poison);
-          }
-        };
-        multiply_outputs(Constant<kBlockRows>{});
-        multiply_outputs(Constant<2>{});
-        multiply_outputs(Constant<1>{});
-      });
-    }
+    const Place place{stage, addend_ ? tile : nullptr, result, result_stride,
+                      direct ? rows.size - kW : width_};
+    const auto multiply_samples = [&](auto packets, Range samples) {
+      Index output = 0;
+      const auto multiply_outputs = [&](auto count) {
+        for (; output + count <= outputs_.size; output += count)
+          multiply_blocks<count, packets>(output, samples, place, poison, ahead);
+      };
+      multiply_outputs(Constant<kBlockRows>{});
+      multiply_outputs(Constant<2>{});
+      multiply_outputs(Constant<1>{});
+    };
+    const Index whole = rows.size / kColumns * kColumns;
+    if (whole > 0) multiply_samples(Constant<kBlockPackets>{}, {0, whole});
+    with_packets<Arithmetic>(rows.size - whole, [&](auto packets) {
+      multiply_samples(packets, {whole, rows.size - whole});
+    });
     if (predux(poison) != 0) finite_ = false;
-    if (!direct && !store(tile, stride_, out_, outputs_, rows, scratch.narrowed)) finite_ = false;
+    if (direct) return;
+    const Index done = store_narrow(tile, stride_, by_row_, rows);
+    const Range rest{rows.first + done, rows.size - done};
+    if (!store(tile + done, stride_, out_, outputs_, rest, scratch.narrowed)) finite_ = false;
   }
 
   template <Index Rows, Index Packets>
-  EIGENWHITE_BLOCK_FUNCTION void multiply_block(Index output, Place place, P& poison) const {
+  EIGENWHITE_BLOCK_FUNCTION void multiply_blocks(Index output, Range samples, const Place place,
+                                                 P& poison, Lookahead& ahead) const {
     const Index stride = stride_, depth = depth_.size;
-    const auto offset = [&](Index j) { return j == Packets - 1 ? place.last : j * kW; };
-    const T* weights = static_cast<const T*>(job_.packed) + output / kColumns * kColumns * depth +
-                       output % kColumns;
-    BlockSums<Arithmetic, Rows, Packets> sums;
-    const T* samples = place.samples;
-    for (Index k = 0; k < depth; ++k, weights += kColumns, samples += stride) {
-      sums.add([&](auto i) { return pset1<P>(weights[i]); },
-               [&](auto j) { return ploadu<P>(samples + offset(j)); });
+    const T* const panel = static_cast<const T*>(job_.packed) +
+                           output / kColumns * kColumns * depth + output % kColumns;
+    const T* const addend = place.addend ? place.addend + output * stride : nullptr;
+    T* const result = place.result + output * place.result_stride;
+    const bool biased = job_.bias;
+    T bias[Rows];
+    unrolled<Rows>([&](auto i) { bias[i] = biased ? static_cast<T>(job_.bias[output + i]) : 0; });
+    const T clip = clip_;
+    for (Index s = samples.first; s < samples.end(); s += kColumns) {
+      ahead.step();
+      const Index last = std::min(s + (Packets - 1) * kW, place.last);
+      const auto offset = [=](Index j) { return j == Packets - 1 ? last : s + j * kW; };
+      BlockSums<Arithmetic, Rows, Packets> sums;
+      const T *weights = panel, *line = place.samples;
+      for (Index k = 0; k < depth; ++k, weights += kColumns, line += stride) {
+        sums.add([&](auto i) { return pset1<P>(weights[i]); },
+                 [&](auto j) { return ploadu<P>(line + offset(j)); });
+      }
+      if (addend)
+        sums.add_each([&](Index i, Index j) { return ploadu<P>(addend + i * stride + offset(j)); });
+      if (biased) sums.add_each([&](Index i, Index) { return pset1<P>(bias[i]); });
+      sums.check_and_clip(clip, poison);
+      sums.for_each([&](Index i, Index j, P value) {
+        pstoreu(result + i * place.result_stride + offset(j), value);
+      });
     }
-    const double* const bias = job_.bias;
-    const P limit = pset1<P>(clip_);
-    P seen = poison;
-    sums.for_each([&](Index i, Index j, P value) {
-      if (place.addend) value += ploadu<P>(place.addend + (output + i) * stride + offset(j));
-      value += pset1<P>(bias ? static_cast<T>(bias[output + i]) : 0);
-      pstoreu(place.result + (output + i) * place.result_stride + offset(j),
-              checked_and_clipped(value, limit, seen));
-    });
-    poison = seen;
   }
 
   const Projection& job_;
-  const Samples out_;
+  const Samples &by_row_, out_;
   const Loader<T> left_;
   std::optional<Loader<T>> addend_;
   const Range depth_, outputs_;
@@ -134,22 +147,27 @@ class ColumnProjector {
   std::atomic<bool> finite_{true};
 };
 
-bool plain(const Operand& operand) {
-  return !operand.samples.picks && !operand.preparation && operand.period == 1;
-}
-
 }  // namespace
 
+template <class T>
 bool suits_columns(const Projection& job, const Samples& out) {
+  constexpr Index kW = kLanes<T>;
   const Index depth = job.left.features(), outputs = job.right.features();
-  const auto leaning = [](const Samples& samples) {
+  if (!job.packed || job.normalize || job.lengths || job.left.rows() < kFewestRows || depth == 0 ||
+      depth > kPassDepth || outputs > kMostColumns ||
+      (std::min(depth, outputs) > kThin && depth * outputs * sizeof(T) > kWeightBytes)) {
+    return false;
+  }
+  // Cycles a sample, either way: the products, and moving values across the grain of memory.
+  double by_rows = 0.5 * depth * ceil_div(outputs, kW), by_columns = 0.55 * depth * outputs / kW;
+  const auto add_transposing = [&](const Samples& samples) {
     const Index size = samples.features.size();
-    return samples.column_major() ? size : size > 1 ? -size : 0;
+    if (size > 1) (samples.column_major() ? by_rows : by_columns) += 1.5 * ceil_div(size, kW);
   };
-  return job.packed && !job.normalize && !job.lengths && plain(job.left) &&
-         (!job.addend || plain(*job.addend)) && job.left.rows() >= kFewestRows && 0 < depth &&
-         depth <= kPassDepth && outputs <= kMostColumns && std::min(depth, outputs) <= kThin &&
-         leaning(job.left.samples) + leaning(out) > 0;
+  add_transposing(job.left.samples);
+  add_transposing(out);
+  if (outputs % kW != 0) by_rows += 4;  // through a tile
+  return by_columns < by_rows;
 }
 
 template <class T>
@@ -157,6 +175,8 @@ bool project_columns(const Projection& job, const Samples& out) {
   return ColumnProjector<T>(job, out).run();
 }
 
+template bool suits_columns<float>(const Projection&, const Samples&);
+template bool suits_columns<double>(const Projection&, const Samples&);
 template bool project_columns<float>(const Projection&, const Samples&);
 template bool project_columns<double>(const Projection&, const Samples&);
 

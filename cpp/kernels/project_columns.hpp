@@ -1,5 +1,6 @@
 // A projection as its transpose, out' = right' * left', with each packet running along the samples.
-// It suits arrays that are stored by column, and gives the same bits as working by rows.
+// It suits thin results, and arrays that are stored by column. It gives the same bits as working by
+// rows.
 #pragma once
 
 #include "kernels/load.hpp"
@@ -15,7 +16,8 @@ struct ProjectScratch {
   Buffer<float> narrowed;
 };
 
-// Whether this way is open to the job, and would move fewer values across the grain of memory.
+// Whether this way is open to the job, and likely to be quicker.
+template <class T>
 bool suits_columns(const Projection& job, const Samples& out);
 
 template <class T>

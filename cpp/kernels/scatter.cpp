@@ -7,6 +7,7 @@
 #include "kernels/copy.hpp"
 #include "kernels/load.hpp"
 #include "kernels/microkernel.hpp"
+#include "kernels/scatter_columns.hpp"
 #include "runtime/pool.hpp"
 #include "runtime/underflow.hpp"
 
@@ -33,7 +34,7 @@ class SymmetricProduct {
 
   struct Scratch {
     LoadScratch raw;
-    Buffer<Real> stage, flipped;
+    Buffer<Real> stage;
     Buffer<Lane> slab;
   };
 
@@ -43,12 +44,13 @@ class SymmetricProduct {
   };
 
  public:
-  SymmetricProduct(const Operand& operand, const double* weights, bool transposed)
-      : loader_(operand),
-        weights_(weights),
-        transposed_(transposed),
-        depth_(transposed ? operand.features() : operand.rows()),
-        order_(transposed ? operand.rows() : operand.features()),
+  explicit SymmetricProduct(const ScatterJob& job)
+      : loader_(job.operand),
+        weights_(job.weights),
+        transposed_(job.transposed),
+        by_column_(job.by_column()),
+        depth_(job.depth()),
+        order_(job.order()),
         panels_(ceil_div(order_, kColumns)),
         height_(round_up(order_, kBlockRows)),
         tiles_(ceil_div(depth_, kTileRows)) {}
@@ -86,14 +88,6 @@ class SymmetricProduct {
   Range rows_of(Range tiles) const {
     const Index first = tiles.first * kTileRows;
     return {first, std::min(tiles.size * kTileRows, depth_ - first)};
-  }
-
-  // Each float32 tile has its own factor in [1, 2), so that the rounding errors of discrete data
-  // don't repeat from tile to tile. Golden-ratio steps spread the factors evenly.
-  static Real dither(Index tile) {
-    if (!std::is_same_v<Lane, float>) return 1;
-    return 1 +
-           static_cast<Real>((static_cast<std::uint32_t>(tile + 1) * 2654435769u) >> 9) * 0x1p-23f;
   }
 
   // The products are cleared as their first slab reaches them, while they are in cache.
@@ -167,12 +161,7 @@ class SymmetricProduct {
   // stage = Y[rows, columns], padded with zeros to whole passes and packets.
   void load(Range rows, Range columns, Real* stage, Index stride, Scratch& scratch) const {
     if (transposed_) {
-      const Index step = tile_stride<Real>(rows.size);
-      Real* const flipped = scratch.flipped.reserve(columns.size * step);
-      loader_.load(columns, rows, flipped, step, scratch.raw);
-      if (columns.size % kW) std::fill_n(stage, rows.size * stride, Real{0});
-      copy_block(block_at(flipped, 1, step), block_at(stage, stride, 1), rows.size, columns.size,
-                 sizeof(Real));
+      loader_.load_transposed(columns, rows, stage, stride, scratch.raw);
     } else {
       loader_.load(rows, columns, stage, stride, scratch.raw);
     }
@@ -183,12 +172,12 @@ class SymmetricProduct {
   // Packs Y[tiles, columns] into the slab, and adds its weighted rows to `sums`.
   void pack(Range tiles, Range columns, Lane* slab, double* sums, Scratch& scratch) const {
     // The stage is long in the direction in which the array's memory runs.
-    const bool tall = loader_.samples().column_major() != transposed_;
     constexpr Index kStageValues = kStageBytes / sizeof(Real);
-    const Index width = even_piece(columns.size, tall ? kColumns : kStageValues / 8, kColumns);
+    const Index width =
+        even_piece(columns.size, by_column_ ? kColumns : kStageValues / 8, kColumns);
     const Index stride = tile_stride<Real>(std::min(width, columns.size));
     const Index height =
-        even_piece(kTileRows, tall ? kTileRows : kStageValues / stride, kRowsPerPass);
+        even_piece(kTileRows, by_column_ ? kTileRows : kStageValues / stride, kRowsPerPass);
     Real* const stage = scratch.stage.reserve(height * stride);
     for (Index t = 0; t < tiles.size; ++t) {
       const Range tile = rows_of({tiles.first + t, 1});
@@ -198,7 +187,7 @@ class SymmetricProduct {
         for (Index c = 0; c < columns.pieces(width); ++c) {
           const Range part = columns.piece(c, width);
           load(rows, part, stage, stride, scratch);
-          pack_stage(stage, stride, rows, part, dither(tiles.first + t), lanes,
+          pack_stage(stage, stride, rows, part, dither<Arithmetic>(tiles.first + t), lanes,
                      tiles.size * kPanelLanes, sums);
         }
       }
@@ -209,13 +198,7 @@ class SymmetricProduct {
                   Lane* lanes, Index panel_step, double* sums) const {
     const Index padded = round_up(rows.size, kRowsPerPass);
     Real roots[kTileRows];
-    if (weights_) {
-      using Roots = Eigen::Map<Eigen::Array<Real, Eigen::Dynamic, 1>>;
-      Roots(roots, rows.size) = Eigen::Map<const Eigen::ArrayXd>(weights_ + rows.first, rows.size)
-                                    .sqrt()
-                                    .template cast<Real>();
-      std::fill(roots + rows.size, roots + padded, Real{0});
-    }
+    if (weights_) set_roots(weights_, rows, padded, roots);
     const P scale = pset1<P>(factor);
     const bool weighted = weights_;
     // With two-lane packets a block's rows can reach past the last loaded packet.
@@ -257,7 +240,7 @@ class SymmetricProduct {
       }
       for (Index t = 0; t < tiles.size; ++t) {
         const Index depth = ceil_div(rows_of({tiles.first + t, 1}).size, Arithmetic::kGroup);
-        const double factor = dither(tiles.first + t), undo = 1 / (factor * factor);
+        const double factor = dither<Arithmetic>(tiles.first + t), undo = 1 / (factor * factor);
         const Lane* const right = slab + (p * tiles.size + t) * kPanelLanes;
         const Lane* const left = slab + (q * tiles.size + t) * kPanelLanes;
         for (Index i = 0; i < kColumns && q * kColumns + i < order_; i += kBlockRows) {
@@ -323,31 +306,31 @@ class SymmetricProduct {
 
   const Loader<Real> loader_;
   const double* const weights_;
-  const bool transposed_;
+  const bool transposed_, by_column_;
   const Index depth_, order_, panels_, height_, tiles_;
   std::atomic<bool> underflowed_{false};
 };
 
-bool symmetric_product(const Operand& operand, const double* weights, bool transposed,
-                       Products products, const ScatterResult& result) {
-  if (products == Products::exact) {
-    return SymmetricProduct<Exact>(operand, nullptr, transposed).run(result);
-  }
-  if (products == Products::float32) {
-    return SymmetricProduct<Floating<float>>(operand, weights, transposed).run(result);
-  }
-  return SymmetricProduct<Floating<double>>(operand, weights, transposed).run(result);
+bool symmetric_product(const ScatterJob& job, Products products, const ScatterResult& result) {
+  const auto run = [&](auto arithmetic) {
+    using Arithmetic = decltype(arithmetic);
+    return suits_columns(job, products) ? scatter_columns<Arithmetic>(job, result)
+                                        : SymmetricProduct<Arithmetic>(job).run(result);
+  };
+  if (products == Products::exact) return run(Exact{});
+  return products == Products::float32 ? run(Floating<float>{}) : run(Floating<double>{});
 }
 
 }  // namespace
 
 bool scatter(const Operand& operand, const double* weights, Products products,
              const ScatterResult& result) {
-  return symmetric_product(operand, weights, false, products, result);
+  return symmetric_product({operand, products == Products::exact ? nullptr : weights, false},
+                           products, result);
 }
 
 void gram(const Operand& operand, Products products, double* matrix) {
-  symmetric_product(operand, nullptr, true, products, {matrix});
+  symmetric_product({operand, nullptr, true}, products, {matrix});
 }
 
 }  // namespace eigenwhite

@@ -35,17 +35,20 @@ struct VectorOf {
 template <class T, Index N>
 using Vector = typename VectorOf<T, N>::type;
 
-// Loads and stores with no demands on alignment or type.
+// Loads and stores with no demands on alignment or type. GCC sends a memcpy through the stack.
+template <class V>
+struct __attribute__((packed, may_alias)) Unaligned {
+  V value;
+};
+
 template <class V>
 EIGEN_ALWAYS_INLINE V read(const void* from) {
-  V value;
-  std::memcpy(&value, from, sizeof value);
-  return value;
+  return static_cast<const Unaligned<V>*>(from)->value;
 }
 
 template <class V>
 EIGEN_ALWAYS_INLINE void write(void* to, const V& value) {
-  std::memcpy(to, &value, sizeof value);
+  static_cast<Unaligned<V>*>(to)->value = value;
 }
 
 template <Index N>
@@ -60,6 +63,23 @@ EIGEN_ALWAYS_INLINE void unrolled(Body&& body, std::integer_sequence<Index, I...
 template <Index N, class Body>
 EIGEN_ALWAYS_INLINE void unrolled(Body&& body) {
   unrolled(body, std::make_integer_sequence<Index, N>{});
+}
+
+// Calls body(min(count, Most)) with a constant argument, unless the count is zero.
+template <Index Most, class Body>
+EIGEN_ALWAYS_INLINE void with_count(Index count, Body&& body) {
+  unrolled<Most>([&](auto j) {
+    if (std::min(Most, count) == j + 1) body(Constant<j + 1>{});
+  });
+}
+
+// Keeps the compiler from reading a value from memory again for each use.
+template <class V>
+EIGEN_ALWAYS_INLINE V in_register(V value) {
+#ifdef __x86_64__
+  asm("" : "+v"(value));
+#endif
+  return value;
 }
 
 // N values of an 8- or 16-bit type as int32. GCC makes slow code of the portable form on AVX.
@@ -157,22 +177,50 @@ EIGEN_ALWAYS_INLINE auto lanes_from(V values, std::integer_sequence<Index, I...>
   return Vector<Lane, sizeof...(I)>{values[First + I]...};
 }
 
+// The part with this number of a register of float, double or int32, in float64.
+template <class Lane, Index Part, class V>
+EIGEN_ALWAYS_INLINE Packet<double> widened(V values) {
+  constexpr Index n = kLanes<double>;
+  return convert<double>(
+      lanes_from<Lane, Part * n>(values, std::make_integer_sequence<Index, n>{}));
+}
+
 // totals[i] += factor * values[i], in float64, for a register of float, double or int32.
 template <class Lane, class V>
 EIGEN_ALWAYS_INLINE void add_scaled(double* totals, V values, Packet<double> factor) {
-  constexpr Index n = kLanes<double>;
   unrolled<sizeof(double) / sizeof(Lane)>([&](auto part) {
-    const auto lanes = lanes_from<Lane, part * n>(values, std::make_integer_sequence<Index, n>{});
-    double* const to = totals + part * n;
-    pstoreu(to, pmadd(convert<double>(lanes), factor, ploadu<Packet<double>>(to)));
+    double* const to = totals + part * kLanes<double>;
+    pstoreu(to, pmadd(widened<Lane, part>(values), factor, ploadu<Packet<double>>(to)));
   });
 }
 
-// The last step of a result: limits it to +-limit, and leaves NaN in `poison` unless it is finite.
+// The sum, in float64, of a register of float, double or int32.
+template <class Lane, class V>
+EIGEN_ALWAYS_INLINE double sum_of_lanes(V values) {
+  const Packet<double> low = widened<Lane, 0>(values);
+  if constexpr (sizeof(Lane) == sizeof(double)) {
+    return predux(low);
+  } else {
+    return predux(low + widened<Lane, 1>(values));
+  }
+}
+
+// `poison`, with NaN in the lanes where the value isn't finite.
+template <class P>
+EIGEN_ALWAYS_INLINE P poisoned(P poison, P value) {
+  return Eigen::internal::por(poison, value - value);
+}
+
+template <class P>
+EIGEN_ALWAYS_INLINE P clipped(P value, P limit) {
+  return pmax(pmin(value, limit), -limit);
+}
+
+// The last step of a result.
 template <class P>
 EIGEN_ALWAYS_INLINE P checked_and_clipped(P value, P limit, P& poison) {
-  poison = Eigen::internal::por(poison, value - value);
-  return pmax(pmin(value, limit), -limit);
+  poison = poisoned(poison, value);
+  return clipped(value, limit);
 }
 
 template <class T>

@@ -4,6 +4,7 @@
 #include <Eigen/Core>
 
 #include "kernels/copy.hpp"
+#include "kernels/simd.hpp"
 #include "runtime/buffer.hpp"
 
 namespace eigenwhite {
@@ -14,6 +15,17 @@ bool holds_rows_of(const Samples& out) {
   constexpr Index item = sizeof(T);
   return out.item == item && out.rows.even() && out.rows.step() % item == 0 &&
          out.features.dense(item) && reinterpret_cast<std::uintptr_t>(out.data) % item == 0;
+}
+
+// out[rows, :] = the transpose of the tile, as far as whole packets can be written: in a
+// contiguous array each runs on into the rows that follow. Returns the number of rows done.
+template <class T>
+Index store_narrow(const T* tile, Index stride, const Samples& out, Range rows) {
+  const Index width = out.features.size();
+  if (width >= kLanes<T> || !holds_rows_of<T>(out) || out.rows.step() != width * out.item) return 0;
+  const Index done = std::max<Index>(0, rows.size - (kLanes<T> - 1) / width);
+  transpose_padded(tile, stride, width, done, reinterpret_cast<T*>(out.at(rows.first, 0)), width);
+  return done;
 }
 
 // out[rows, columns] = tile. Returns false if a value overflowed on its way to float32.
