@@ -18,6 +18,7 @@ from .race import OURS
 
 DTYPES = ["?", "u1", "i1", "u2", "i2", "u4", "i4", "i8", "f2", "f4", "f4", "f4", "f8", "f8", "f8"]
 MOST_VALUES, MOST_WORK = 4e7, 1e10
+BATCHES = 8  # in a stream of short, wide ones
 
 
 def log_uniform(rng, low, high):
@@ -138,19 +139,22 @@ def tables(rng):
     if features <= 1500:
         stream, total = fresh().partial_fit(X), np.zeros((features, features))
 
-        def accumulate():
-            centred = floats() - floats().mean(axis=0)
-            centred = centred if weights is None else centred * np.sqrt(weights)[:, None]
-            return np.add(total, centred.T @ centred, out=total)
+        batches = range(BATCHES if rows < features > 100 else 1)
 
-        yield (
-            "PCA.partial_fit",
-            description,
-            {
-                OURS: lambda: stream.partial_fit(X, sample_weight=weights),
-                "NumPy": accumulate,
-            },
-        )
+        def extend():
+            for _ in batches:
+                stream.partial_fit(X, sample_weight=weights)
+            return stream.n_samples_seen_  # which multiplies any short batches that still wait
+
+        def accumulate():
+            for _ in batches:
+                values = floats()
+                centred = values - values.mean(axis=0)
+                centred = centred if weights is None else centred * np.sqrt(weights)[:, None]
+                np.add(total, centred.T @ centred, out=total)
+
+        streams = {OURS: extend, "NumPy": accumulate}
+        yield "PCA.partial_fit", f"{description}, {len(batches)} batches", streams
         if weights is None:
             yield (
                 "Whitener.fit_transform",

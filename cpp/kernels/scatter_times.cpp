@@ -10,6 +10,7 @@ namespace {
 
 constexpr Index kStagedRows = 32;      // loaded once for both products
 constexpr Index kDepth = 256;          // of a piece of V, which stays in the L1 cache
+constexpr Index kMostRows = 8;         // of a block
 constexpr Index kPassesPerFlush = 16;  // whose products are summed before the sum moves to float64
 
 template <class T>
@@ -25,7 +26,7 @@ class ScatterTimes {
         features_{0, samples.features()},
         columns_{0, directions.features()},
         panels_(columns_.pieces(kColumns)),
-        height_(round_up(features_.size, std::max(kW, kBlockRows))),
+        height_(round_up(features_.size, std::max(kW, kMostRows))),
         stride_(tile_stride<T>(height_)) {
     pack(directions, packed_.reserve(packed_size<T>(features_.size, columns_.size)));
   }
@@ -68,29 +69,30 @@ class ScatterTimes {
   template <Index Packets>
   void there_and_back(const T* stage, Range rows, Index p, T* along, T* sums,
                       Lookahead& ahead) const {
+    constexpr Index kRows = Packets == 1 ? kMostRows : kBlockRows;  // enough independent sums
     std::fill_n(along, kStagedRows * kColumns, T{0});
     for (Index d = 0; d < features_.pieces(kDepth); ++d) {
       const Range depth = features_.piece(d, kDepth);
       const T* const panel = packed_.data() + (p * features_.size + depth.first) * kColumns;
-      for (Index i = 0; i < rows.size; i += kBlockRows) {
-        add_block<Packets>(stage + i * stride_ + depth.first, stride_, 1, panel, depth.size,
-                           along + i * kColumns);
+      for (Index i = 0; i < rows.size; i += kRows) {
+        add_block<kRows, Packets>(stage + i * stride_ + depth.first, stride_, 1, panel, depth.size,
+                                  along + i * kColumns);
       }
     }
     for (Index i = 0; weights_ && i < rows.size; ++i) {
       Eigen::Map<Eigen::Array<T, kColumns, 1>>(along + i * kColumns) *=
           static_cast<T>(weights_[rows.first + i]);
     }
-    for (Index j = 0; j < features_.size; j += kBlockRows) {
-      ahead.step();
-      add_block<Packets>(stage + j, 1, stride_, along, rows.size, sums + j * kColumns);
+    for (Index j = 0; j < features_.size; j += kRows) {
+      unrolled<kRows / kBlockRows>([&](auto) { ahead.step(); });
+      add_block<kRows, Packets>(stage + j, 1, stride_, along, rows.size, sums + j * kColumns);
     }
   }
 
-  template <Index Packets>
+  template <Index Rows, Index Packets>
   EIGENWHITE_BLOCK_FUNCTION static void add_block(const T* left, Index row_step, Index depth_step,
                                                   const T* panel, Index depth, T* sums) {
-    multiply<Arithmetic, kBlockRows, Packets>(left, row_step, depth_step, panel, depth)
+    multiply<Arithmetic, Rows, Packets>(left, row_step, depth_step, panel, depth)
         .for_each([&](Index i, Index j, P sum) {
           T* const to = sums + i * kColumns + j * kW;
           pstoreu(to, ploadu<P>(to) + sum);

@@ -4,11 +4,18 @@ import eigenwhite as ew
 import numpy as np
 import pytest
 from eigenwhite import reference
+from eigenwhite.images import lags
 from eigenwhite.images.selection import draw
 from PIL import Image
 from support import assert_close, peak_bytes, photo, whiteness
 
 SIZE = (3, 4)
+
+
+@pytest.fixture(autouse=True, params=[0, lags._FEWEST_PRODUCTS], ids=["lags", "default"])
+def route(request, monkeypatch):
+    """Small test images take the route of large ones too."""
+    monkeypatch.setattr(lags, "_FEWEST_PRODUCTS", request.param)
 
 
 @pytest.mark.parametrize("dtype", ["u1", "u2", "f4", "f8"])

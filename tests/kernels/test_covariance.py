@@ -30,6 +30,29 @@ def test_dtypes_and_layouts(rng, dtype, layout):
     check(LAYOUTS[layout](values(rng, (140, 3, 5), dtype)))
 
 
+@pytest.mark.parametrize("features", [*range(1, 10), 13, 52, 53, 64, 65, 100, 101])
+@pytest.mark.parametrize("layout", ["C", "Fortran"])
+def test_thin_tables(rng, threads, features, layout):
+    for rows in (32, 321, 1025, 20_011):
+        X, weights = LAYOUTS[layout](values(rng, (rows, features), "i1")), rng.random(rows)
+        matrix, sums = _native.scatter(Operand(X), None, "exact")
+        assert (matrix == X.T @ X.astype("f8")).all()
+        assert (sums == X.sum(axis=0)).all()
+        for products in ("float32", "float64"):
+            matrix, sums = _native.scatter(
+                Operand(X, 1, np.full(features, -50.0)), weights, products
+            )
+            assert_close(matrix, (X.T + 50.0) * weights @ (X + 50.0), TOLERANCE[np.dtype(products)])
+            assert_close(sums, weights @ (X + 50.0), TOLERANCE[np.dtype(products)])
+
+
+@pytest.mark.parametrize("diagonal", [True, False])
+def test_wide_tables_need_no_second_pass(rng, diagonal):
+    X = values(rng, (70, 2000), "f8")
+    *_, off_centre = _native.moments(Operand(X), None, len(X), "float64", diagonal)
+    assert not off_centre
+
+
 @pytest.mark.parametrize("extreme", [0, 255])
 def test_eight_bit_sums_are_exact(extreme):
     X = np.full((300_001, 5), extreme, np.uint8)

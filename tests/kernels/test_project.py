@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+from eigenwhite import _native
 from eigenwhite.engine.affine import Affine, Linear
-from eigenwhite.engine.operand import product
+from eigenwhite.engine.operand import Operand, product
 from support import DTYPES, LAYOUTS, assert_close, result_dtype, values
 
 SHAPES = [(1, 1, 1), (1, 700, 100), (3, 5, 2), (13, 16, 16), (130, 33, 49), (7, 1100, 401)]
@@ -66,9 +67,35 @@ def test_columns_give_the_same_bits_as_rows(rng, threads, shape, dtype, out_layo
     for precision in {"f4", result_dtype(dtype).str}:
         by_rows = np.empty((len(X), outputs), precision)
         by_columns = LAYOUTS[out_layout](np.zeros_like(by_rows))
-        assert affine.apply(X, 1, by_rows)
-        assert affine.apply(np.asfortranarray(X), 1, by_columns)
-        assert (by_columns == by_rows).all()
+        for start in range(0, len(X), 31):  # too few to go by columns
+            assert affine.apply(X[start : start + 31], 1, by_rows[start : start + 31])
+        for stored in (X, np.asfortranarray(X)):
+            by_columns[...] = 0
+            assert affine.apply(stored, 1, by_columns)
+            assert (by_columns == by_rows).all()
+
+
+@pytest.mark.parametrize("outputs", [1, 2, 3, 5, 7, 15])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_narrow_results_stay_inside_their_array(rng, threads, outputs, dtype):
+    for rows in (32, 33, 39, 1000, 60_001):
+        padded = np.full((rows + 16, outputs), 7, dtype)
+        check(rng, values(rng, (rows, 3), dtype), outputs, padded[:rows])
+        assert (padded[rows:] == 7).all()
+
+
+@pytest.mark.parametrize("width", [2, 3, 8, 18, 37, 200])
+@pytest.mark.parametrize("height", [5, 130])
+@pytest.mark.parametrize("dtype", ["u1", "i8", "f4"])
+@pytest.mark.parametrize("layout", ["C", "Fortran", "strided"])
+def test_each_column_of_an_image_has_its_own_mean(rng, threads, width, height, dtype, layout):
+    images = LAYOUTS[layout](values(rng, (41, height, width), dtype))
+    mean, weights = images.mean(axis=0, dtype="f8"), rng.standard_normal((height, 3))
+    shift, out = mean.T.copy(), np.empty((41, 3, width), result_dtype(dtype))
+    assert Affine(Linear(weights), shift=shift).apply(images.mT, 2, out.mT)
+    assert_close(out, weights.T @ (images - mean))
+    scatter = _native.scatter(Operand(images.mT, 2, shift), None, "float64")[0]
+    assert_close(scatter, ((images - mean) @ (images - mean).mT).sum(axis=0))
 
 
 @pytest.mark.parametrize("width", [3, 8, 18, 37, 200])

@@ -88,3 +88,44 @@ def test_short_batches_of_many_features(rng, tmp_path):
         model.partial_fit(buffer)
     assert_close(model.whitening_, resumed.whitening_)
     assert_close(model.whitening_, ew.Whitener(shrinkage=0.1).fit(X).whitening_)
+
+
+@pytest.mark.parametrize("half_life", [None, 70])
+@pytest.mark.parametrize("features", [3, 90])
+def test_short_batches_with_and_without_weights(rng, half_life, features):
+    X, counts = correlated(rng, 400, features), rng.integers(0, 4, 400).astype(float)
+    model, reused = ew.PCA(half_life=half_life), np.empty(10)
+    for i, rows in enumerate(np.split(np.arange(400), 40)):
+        reused[...] = counts[rows] = counts[rows] if i % 3 else 1
+        model.partial_fit(X[rows], sample_weight=reused if i % 3 else None)
+    whole = ew.PCA(half_life=half_life).fit(X, sample_weight=counts)
+    assert_close(model.get_covariance(), whole.get_covariance())
+    assert model.n_samples_ == pytest.approx(whole.n_samples_)
+
+
+def test_a_new_half_life_leaves_earlier_batches_alone(rng):
+    X, model = correlated(rng, 30, 3), ew.PCA()
+    model.partial_fit(X[:10]).partial_fit(X[10:20]).set_params(half_life=5).partial_fit(X[20:])
+    weights = 2.0 ** (-np.minimum(np.arange(30)[::-1], 10) / 5)
+    assert_close(model.get_covariance(), np.cov(X.T, aweights=weights))
+
+
+@pytest.mark.parametrize("features", [3, 300])
+def test_a_short_batch_out_of_range_is_refused_at_once(rng, features):
+    X = rng.standard_normal((20, features))
+    moments = ew.Moments().update(X[:10]).update(X[10:])
+    with pytest.raises(ValueError, match="too large"):
+        moments.update(X * 1e200)
+    assert_close(moments.covariance(), np.cov(X.T))
+
+
+def test_a_feature_may_be_minute_in_some_batches(rng):
+    X = rng.standard_normal((400, 3))
+    X[:200, 2], X[7, 2] = 0, 1e-200
+    assert_close(ew.PCA().fit(iter(np.split(X, 2))).get_covariance(), np.cov(X.T))
+
+
+def test_a_feature_that_stops_changing_fades_away(rng):
+    X = rng.standard_normal((2000, 3))
+    X[50:, 2] = 0
+    assert ew.PCA(half_life=2).fit(iter(np.split(X, 20))).rank_ == 2

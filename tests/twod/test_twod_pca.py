@@ -177,3 +177,13 @@ def test_landmarks_are_centred_rows(rng):
     assert_close(ew.KernelTwoDPCA(2).fit(images).landmarks_, rows)
     few = ew.KernelTwoDPCA(2, n_landmarks=9).fit(images).landmarks_
     assert np.count_nonzero(np.abs(few[:, None] - rows).max(axis=2) < 1e-12) == 9
+
+
+@pytest.mark.parametrize("estimator", [ew.TwoDPCA, ew.KernelTwoDPCA])
+def test_minute_images_are_refused_but_faint_borders_are_not(rng, estimator):
+    images = rng.standard_normal((30, 6, 60))
+    with pytest.raises(ValueError, match="too small"):
+        estimator(3).fit(images * 1e-200)
+    fading = np.exp(-(np.linspace(0, 26, 60) ** 2))
+    faded, cut = (estimator(3).fit(images * edge) for edge in (fading, fading * (fading > 1e-30)))
+    assert_close(faded.explained_variance_, cut.explained_variance_)

@@ -1,5 +1,7 @@
 """The covariance solver: decompose, judge the result, and work harder only if it falls short."""
 
+import math
+
 import numpy as np
 
 from .._types import Floats
@@ -80,8 +82,11 @@ def _all_null(problem: Problem, directions: Floats, most_variance: float) -> boo
         return True
     if problem.table is None:
         return False
-    basis = problem.embedded(lapack.orthonormal_rows(directions) / sizes)
-    measured = problem.measure(basis)
+    if len(directions) == 1:
+        basis = directions / math.hypot(*directions[0].tolist())
+    else:
+        basis = lapack.orthonormal_rows(directions)
+    measured = problem.measure(problem.embedded(basis / sizes))
     return bool(measured.trace() < floor or eigenvalues_of(measured)[0] < floor)
 
 

@@ -11,7 +11,7 @@ from ..inputs.table import Table
 from ..inputs.values import RESULT
 from ..storage.records import Record
 from . import accuracy
-from .operand import Operand, product, reciprocal, weighted_outer
+from .operand import Operand, product, reciprocal, smallest, weighted_outer
 from .sparse import column_moments
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ _FEWEST_ROUNDED = 4e6
 _PROJECTED_VALUES = 1 << 19
 _SPARSE_VALUES = 1 << 21
 _FLOAT32_VARIANCE = accuracy.FLOAT32_RANGE[0] ** 2
+_TRACE = 1e-300
 
 
 class Weights(NamedTuple):
@@ -68,6 +69,17 @@ class Scatter(Record, tag="scatter"):
     # Beside a diagonal `matrix`, the whole scatter along the orthonormal rows of `basis`.
     basis: Floats | None = None
     sketch: Floats | None = None
+
+    @classmethod
+    def of_matrix(cls, matrix: Floats, weight: float, weight_squares: float) -> "Scatter":
+        """A scatter about zero, with negative variances, and minute ones beside others, as zero."""
+        diagonal, least = matrix.diagonal(), weight * accuracy.FLOAT64_VARIANCES[0]
+        if smallest(diagonal) < least:
+            np.fill_diagonal(
+                matrix, diagonal * (diagonal >= (least if diagonal.max() > least else 0))
+            )
+        zeros = np.zeros(len(matrix))
+        return cls(weight, weight_squares, zeros, zeros, matrix, None, False, 0.0)
 
     @property
     def count(self) -> float:
@@ -205,20 +217,21 @@ def accumulate(
     if not finite:
         raise NonFiniteError(*out_of_range("large").args)
     if underflowed and spread is None:
-        _require_in_range(samples, (matrix if diagonal else matrix.diagonal()) / weight)
+        _keep_faint(samples, mean, matrix, weight)
     error = None if spread is None else spread * accuracy.FLOAT32_PRODUCT_ERROR
     return Scatter(weight, weight_squares, mean, mean_low, matrix, error, single, roundoff)
 
 
-def _require_in_range(samples: Operand, variances: Floats) -> None:
-    """Tell constant features from ones whose squares underflow, by magnifying them."""
-    faint = variances < accuracy.FLOAT64_VARIANCES[0]
-    if faint.any():
-        scale = faint / accuracy.FLOAT64_VARIANCES[0] ** 0.75
-        magnified = samples._replace(shift=None, scale=scale)
+def _keep_faint(samples: Operand, mean: Floats, matrix: Floats, weight: float) -> None:
+    """Give a trace of variance to features whose squares underflowed, as they aren't constant.
+
+    They aren't refused here, since other batches may yet give them a variance that is in range.
+    """
+    diagonal = matrix if matrix.ndim == 1 else matrix.reshape(-1)[:: len(matrix) + 1]
+    if (lost := diagonal == 0).any():
+        magnified = samples._replace(shift=mean, scale=lost / accuracy.FLOAT64_VARIANCES[0] ** 0.75)
         squares = _native.moments(magnified, None, samples.rows, "float64", True)[2]
-        if ((squares > 0) & (squares < accuracy.FLOAT64_VARIANCES[1] ** 0.5)).any():
-            raise out_of_range("small")
+        diagonal[(squares > 0) & (squares < accuracy.FLOAT64_VARIANCES[1] ** 0.5)] = weight * _TRACE
 
 
 def _sparse_moments(table: Table, weights: Weights | None, single: bool) -> Scatter | None:

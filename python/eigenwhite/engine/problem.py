@@ -10,7 +10,7 @@ from ..inputs.table import Table
 from . import accuracy
 from .gains import GainRule
 from .moments import Scatter, Weights, out_of_range, scatter_along
-from .operand import Operand, product, reciprocal, smallest
+from .operand import Operand, largest, product, reciprocal, smallest
 from .spectrum import Eigenvalues, Spectrum, orient
 
 _SMALLEST_DEVIATION = math.sqrt(accuracy.FLOAT64_VARIANCES[0])
@@ -53,41 +53,54 @@ class Problem:
             variances += self._offset**2
         deviations = np.sqrt(variances)
 
-        # The most that rounding the stored values can add to a direction's deviation. In a wide
-        # table it has more directions to choose from than there are samples to average over.
-        rounding = np.hypot(deviations, scatter.mean)
-        rounding *= scatter.roundoff * max(2.0, 1 + math.sqrt(self.features / self.count))
-        margin = deviations - rounding
         self.varying: Array | None = None  # which features aren't constant, unless all
-        if smallest(margin) < _SMALLEST_DEVIATION:
-            self.varying = (margin > 0) & (variances >= accuracy.FLOAT64_VARIANCES[0])
-            self._require_in_range(~self.varying)
-            deviations, rounding = deviations * self.varying, rounding * self.varying
-            variances = variances * self.varying
+        sizes, rounding = deviations, self._rounding(deviations)
+        if rounding is not None:
+            sizes, margin = (
+                np.maximum(deviations, rounding / self.promise.floor),
+                deviations - rounding,
+            )
+            if smallest(margin) < _SMALLEST_DEVIATION:
+                self.varying = (margin > 0) & (variances >= accuracy.FLOAT64_VARIANCES[0])
+                self._require_in_range(self.varying, margin > 0)
+                deviations, sizes = deviations * self.varying, sizes * self.varying
+                variances = variances * self.varying
 
         self.scale = units
         if standardize:
             self.scale = reciprocal(deviations)
             deviations = variances = (deviations > 0).astype(float)
-            rounding *= self.scale
+            sizes = np.maximum(deviations, sizes * self.scale)
         elif units is not None:
             self.scale = units = units * (deviations > 0)
-            deviations, variances, rounding = (
-                deviations * units,
-                variances * units**2,
-                rounding * units,
-            )
+            deviations, variances, sizes = deviations * units, variances * units**2, sizes * units
         self.deviations, self.total = deviations, float(np.add.reduce(variances))
         # A direction is null if its deviation is under the floor once each feature is divided by
         # this. A constant feature's is zero.
-        self.sizes = np.maximum(deviations, rounding / self.promise.floor)
+        self.sizes = sizes
         self._variances = variances
 
-    def _require_in_range(self, constant: Array) -> None:
-        """Single rows of minute values have no variance of their own to be refused for."""
-        means = np.abs(self.scatter.mean[constant])
-        minute = (means > 0) & (means < _SMALLEST_DEVIATION)
-        if self.scatter.weight == self.scatter.weight_squares and minute.any():
+    def _rounding(self, deviations: Floats) -> Floats | None:
+        """The most that rounding the stored values can add to a direction's deviation.
+
+        None if that is plainly under the floor for every feature, as it usually is.
+        """
+        mean, least = self.scatter.mean, smallest(deviations)
+        # A wide table has more directions to choose from than samples to average over.
+        share = self.scatter.roundoff * max(2.0, 1 + math.sqrt(self.features / self.count))
+        if isinstance(share, float) and least > 2 * _SMALLEST_DEVIATION:
+            most = math.hypot(least, largest(mean), smallest(mean))
+            if share * most < self.promise.floor * least:
+                return None
+        return np.hypot(deviations, mean) * share
+
+    def _require_in_range(self, varying: Array, above_rounding: Array) -> None:
+        """Refuse features that count as constant only because their variance is out of range."""
+        scatter, means = self.scatter, np.abs(self.scatter.mean)
+        # Single rows of minute values have no variance of their own to show.
+        faint = ~varying & (above_rounding | ((means > 0) & (means < _SMALLEST_DEVIATION)))
+        # Under decaying weights, any feature that stops changing fades through that range.
+        if faint.any() and (scatter.weight == scatter.weight_squares or not varying.any()):
             raise out_of_range("small")
 
     def covariance(self) -> Floats:

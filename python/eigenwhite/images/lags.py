@@ -5,6 +5,7 @@ patches that enter at one border and leave at the other. So one column of the sc
 scatter of thin strips along the borders, gives all the rest.
 """
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,13 +21,23 @@ if TYPE_CHECKING:
     from .._native import Products
 
 _PILOT_PIXELS = 16
+# With fewer, multiplying all the patches takes less time than assembling the matrix.
+_FEWEST_PRODUCTS = 1e7
+_GATHERING = 40  # products that take as long as gathering a value
 
 
 def pays(pixels: Array, size: Shape) -> bool:
-    """Whether there are enough more patches than the strips have."""
+    """Whether there are many patches, and enough more than the strips have."""
     down, across = positions(pixels, size)
     strips = 2 * (across * (size[0] > 1) + down * (size[1] > 1))
-    return size[0] * size[1] > 4 and down * across > 2 * strips and across >= 8
+    features = size[0] * size[1] * pixels.shape[3]
+    products = len(pixels) * down * across * features * (features + _GATHERING)
+    return (
+        size[0] * size[1] > 4
+        and down * across > 2 * strips
+        and across >= 8
+        and products > _FEWEST_PRODUCTS
+    )
 
 
 def channel_levels(pixels: Array) -> Floats:
@@ -45,7 +56,7 @@ def _change(
     shape = (*thinner, pixels.shape[3])
     if 0 in thinner:
         return np.zeros(shape + shape), np.zeros(shape)
-    strips = np.moveaxis(windows(pixels, thinner), axis + 1, 0)
+    strips = windows(pixels, thinner).swapaxes(0, axis + 1)
     shifts = np.tile(shift, thinner[0] * thinner[1])
     entering, leaving = (
         _native.scatter(Operand(strips[end], 2, shifts), None, products) for end in (-1, 0)
@@ -82,7 +93,7 @@ def scatter_of_all(pixels: Array, size: Shape, roundoff: float) -> Scatter | Non
         np.add(matrix[:, j - 1, :, :, :-1], across[:, j - 1], out=matrix[:, j, :, :, 1:])
     sums = np.concatenate([column_sums[:, None], across_sums], axis=1).cumsum(axis=1).ravel()
 
-    count = float(len(pixels) * np.prod(positions(pixels, size)))
+    count = float(len(pixels) * math.prod(positions(pixels, size)))
     offset, shifts = sums / count, np.tile(shift, height * width)
     matrix = matrix.reshape(len(sums), -1)
     matrix -= np.outer(sums, offset)

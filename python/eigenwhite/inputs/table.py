@@ -114,7 +114,9 @@ class Table:
             self.features, self.sample_shape = shape[axis], (shape[axis],)
             self.rows = math.prod(self.batch_shape)
             if self.axis == 0:
-                self.labels, self.named, self.roundoff = None, False, float(np.max(self.roundoff))
+                self.labels, self.named = None, False
+                if isinstance(self.roundoff, np.ndarray):
+                    self.roundoff = float(self.roundoff.max())
         if self.features == 0:
             raise ValueError(
                 f"{self.name} has 0 feature(s) (shape={shape}) while a minimum of 1 is required."
@@ -155,7 +157,9 @@ class Table:
 
     def samples_first(self, array: Array) -> Array:
         """A view of an array that is laid out as the data is, with the features last."""
-        return array if self.axis is None else np.moveaxis(array, self.axis, -1)
+        if self.axis is None:
+            return array
+        return array.transpose(*range(self.axis), *range(self.axis + 1, array.ndim), self.axis)
 
     def _read(self, key: tuple[slice, ...]) -> Array:
         return readable(as_array(self.data[key], self.name), self.name, self._locator(key))

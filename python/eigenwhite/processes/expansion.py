@@ -1,5 +1,6 @@
 """`KLExpansion`: a random process as a sum of modes with uncorrelated coefficients."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -273,7 +274,7 @@ def _linear(affine: Affine) -> Affine:
 
 
 def _table(data: Data, name: str, shape: Shape) -> Table:
-    table, features = Table(data, name), int(np.prod(shape))
+    table, features = Table(data, name), math.prod(shape)
     if table.shape[1:] not in (shape, (features,)):
         raise ValueError(f"{name} has shape {table.shape}. Give rows of {features} values.")
     return table.arrange(None)

@@ -172,11 +172,9 @@ def _rescaled(matrix: Floats, rule: GainRule) -> Modes:
     lowest, highest = extremes(usable)
     if lowest < -_INDEFINITE * highest:  # unless it is the least variances that are only rounding
         _require_definite(*extremes(usable := np.abs(variances) > _ROUNDED * variances.max()))
-    count, zeros = float(len(matrix)), np.zeros(len(matrix))
+    count = float(len(matrix))
     matrix = matrix * (count * usable) * usable[:, None]
-    spectrum = solve_moments(
-        Task(rule, ddof=0), Scatter(count, count, zeros, zeros, matrix, None, False, 0.0)
-    )
+    spectrum = solve_moments(Task(rule, ddof=0), Scatter.of_matrix(matrix, count, count))
     found = spectrum.eigenvalues
     kept = max(1, found.rank) if rule.n_components is None else rule.count(found)
     return Modes(found.leading(kept), spectrum.components(kept), found.total)

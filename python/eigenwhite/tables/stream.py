@@ -14,8 +14,7 @@ from ..inputs.layout import Layout
 from ..inputs.table import Table, batches_of, is_stream
 from ..inputs.values import repeat_counts
 from ..storage.records import Record
-
-_FEWEST_WAITING = 256
+from .waiting import Waiting
 
 
 def weights_for(
@@ -27,6 +26,15 @@ def weights_for(
         return None if counts is None else Weights.repeats(counts), 1.0
     counts = np.ones(table.rows) if counts is None else counts
     return Weights.decaying(counts, half_life), 2.0 ** (-float(counts.sum()) / half_life)
+
+
+def _added(
+    earlier: Scatter | None, table: Table, sample_weight: Data, half_life: float | None, **form: Any
+) -> Scatter | None:
+    weights, ageing = weights_for(table, sample_weight, half_life)
+    if earlier is not None and ageing != 1:
+        earlier = earlier.decayed(ageing)
+    return merge(earlier, moments_of(table, weights, **form))
 
 
 class Summarised:
@@ -41,35 +49,30 @@ class Stream(Record, tag="stream"):
 
     layout: Layout
     folded: Scatter | None
-    # Copies of short batches, which wait until they repay a pass over the D×D matrix.
-    waiting: tuple[Array, ...] = ()
+    waiting: Waiting | None = None
 
     @cached
     def scatter(self) -> Scatter | None:
-        if not self.waiting:
+        if self.waiting is None:
             return self.folded
-        return merge(
-            self.folded, moments_of(Table(np.concatenate(self.waiting)).arrange(None), None)
-        )
+        return _added(self.folded, *self.waiting.together(), self.waiting.half_life)
 
     def _saved_fields(self) -> dict[str, Any]:
         return {"layout": self.layout, "folded": self.scatter}
 
-    def _holding(self, table: Table, layout: Layout) -> "Stream | None":
-        """The stream with this batch waiting, if it is short enough to."""
-        if "scatter" in vars(self) and self.waiting:  # they have been folded in for a result
-            return Stream(layout, self.scatter)._holding(table, layout)
-        held, features = sum(map(len, self.waiting)), table.features
-        alike = all(batch.dtype == table.dtype for batch in self.waiting[:1])
-        plain = table.in_memory and table.labels is None and alike
-        if not plain or features < _FEWEST_WAITING or not 0 < table.rows <= features - held:
+    def _holding(
+        self, table: Table, layout: Layout, sample_weight: Data, half_life: float | None
+    ) -> "Stream | None":
+        """The stream with this batch added to those that wait, if it can be."""
+        if self.folded is None or self.folded.matrix.ndim == 1:
             return None
-        table.require_finite()
-        return Stream(
-            layout,
-            self.folded,
-            (*self.waiting, np.array(table.whole(), order="C").reshape(-1, features)),
-        )
+        batch = Waiting.of(table, sample_weight, half_life)
+        if batch is None:
+            return None
+        if self.waiting is None or "scatter" in vars(self) or not self.waiting.takes(batch):
+            return Stream(layout, self.scatter, batch)
+        stream = Stream(layout, self.folded, waiting := self.waiting.followed_by(batch))
+        return Stream(layout, stream.scatter) if waiting.is_full else stream
 
     @staticmethod
     def extended(
@@ -105,25 +108,16 @@ class Stream(Record, tag="stream"):
             layout, earlier = Layout.of(table, axis), None
         else:
             table, _ = stream.layout.admit(data, owner)
-            layout, whole = stream.layout.including(table), stream.folded
-            unweighted = sample_weight is None and half_life is None
-            if (
-                unweighted
-                and whole
-                and whole.matrix.ndim == 2
-                and (held := stream._holding(table, layout))
-            ):
+            layout = stream.layout.including(table)
+            if held := stream._holding(table, layout, sample_weight, half_life):
                 return held
             earlier = stream.scatter
-        weights, ageing = weights_for(table, sample_weight, half_life)
-        if earlier is not None and ageing != 1:
-            earlier = earlier.decayed(ageing)
-        basis = stream.scatter.basis if stream and stream.scatter else None
-        diagonal = False
+        basis, diagonal = earlier.basis if earlier else None, False
         if task is not None:
             basis, diagonal = task.basis(table.features) if basis is None else basis, task.diagonal
-        batch = moments_of(table, weights, diagonal=diagonal, basis=basis)
-        return Stream(layout, merge(earlier, batch))
+        return Stream(
+            layout, _added(earlier, table, sample_weight, half_life, diagonal=diagonal, basis=basis)
+        )
 
     @staticmethod
     def merged(first: "Stream | None", second: "Stream | None") -> "Stream | None":

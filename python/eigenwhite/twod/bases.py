@@ -14,7 +14,7 @@ from ..engine.affine import Affine, Linear
 from ..engine.eigensolver import eigh
 from ..engine.gains import GainRule
 from ..engine.moments import Scatter, Weights
-from ..engine.operand import largest, smallest
+from ..engine.operand import largest
 from ..engine.solve import Task, solve_moments
 from ..engine.spectrum import orient
 from ..storage.records import Record
@@ -39,13 +39,9 @@ class Basis(Record, tag="basis"):
         assert pixels is not None
         matrix = moments.sides[side] if center else moments.about(side, np.zeros_like(pixels.mean))
         # Every line of every image is a sample, though the divisor counts images.
-        lines, zeros = len(pixels.mean) // len(matrix), np.zeros(len(matrix))
-        matrix = matrix * lines
-        if smallest(matrix.diagonal()) < 0:
-            np.fill_diagonal(matrix, np.maximum(matrix.diagonal(), 0))
-        weight = pixels.weight * lines
-        scatter = Scatter(
-            weight, pixels.weight_squares * lines, zeros, zeros, matrix, None, False, 0
+        lines = len(pixels.mean) // len(matrix)
+        scatter = Scatter.of_matrix(
+            matrix * lines, pixels.weight * lines, pixels.weight_squares * lines
         )
         spectrum = solve_moments(Task(rule, ddof * lines), scatter)
         count = rule.count(spectrum.eigenvalues)

@@ -1,6 +1,7 @@
 """The mean image and the G matrices, in a form that merges."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -8,8 +9,9 @@ from .. import _native
 from .._cached import cached
 from .._types import FLOAT32, Array, Floats, Shape
 from ..engine import accuracy
-from ..engine.moments import Scatter, Weights, merge, moments_of
-from ..engine.operand import Operand, exact_origin
+from ..engine.moments import Scatter, Weights, merge, moments_of, out_of_range
+from ..engine.operand import Operand, exact_origin, largest
+from ..engine.solve import enough
 from ..inputs.table import Table
 from ..inputs.values import RESULT
 from ..storage.records import Record
@@ -31,6 +33,14 @@ def line_scatter(
     if weights is not None:
         weights = np.repeat(weights, lines[0].size // lines.shape[-1])
     return _native.scatter(Operand(lines, lines.ndim - 1, shift), weights, products)[0]
+
+
+def usable(pixels: Scatter | None, ddof: float, *error: Any) -> Scatter:
+    """The pixels' moments, unless they are of too few images, or every variance is minute."""
+    pixels = enough(pixels, ddof, *error)
+    if 0 < largest(pixels.diagonal) < pixels.weight * accuracy.FLOAT64_VARIANCES[0]:
+        raise out_of_range("small")
+    return pixels
 
 
 def rounds(table: Table, pixels: Scatter) -> bool:

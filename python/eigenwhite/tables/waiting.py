@@ -1,0 +1,73 @@
+"""Copies of short batches, which wait until together they repay a pass over the D×D matrix."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._types import FLOAT64, Array, Data, Floats
+from ..inputs.table import Table
+from ..inputs.values import ROUNDOFF, repeat_counts
+
+_FEWEST_ROWS = 64
+# Values within 2^±this can't leave float64's range in any product of two, and a weight.
+_SAFE_EXPONENT = 200
+
+
+def _harmless(values: Array) -> bool:
+    """Whether nothing in them can be refused later, when it is too late to refuse their batch."""
+    if values.dtype.kind != "f":
+        return True
+    finite = np.count_nonzero(np.isfinite(values)) == values.size
+    return finite and (
+        values.dtype != FLOAT64 or np.abs(np.frexp(values)[1]).max() < _SAFE_EXPONENT
+    )
+
+
+def _enough_rows(features: int) -> int:
+    return max(features, _FEWEST_ROWS)
+
+
+class Waiting(NamedTuple):
+    batches: tuple[Array, ...]
+    counts: tuple[Floats | None, ...]
+    rows: int
+    half_life: float | None
+
+    @classmethod
+    def of(cls, table: Table, sample_weight: Data, half_life: float | None) -> "Waiting | None":
+        """None for a batch that can't wait, or is long enough not to."""
+        if not (table.in_memory and 0 < table.rows < _enough_rows(table.features)):
+            return None
+        batch = np.array(table.whole(), order="C").reshape(table.rows, table.features)
+        # A copy would forget the coarser columns of a mixed DataFrame.
+        if isinstance(table.roundoff, np.ndarray) or table.roundoff != ROUNDOFF[batch.dtype]:
+            return None
+        counts = None
+        if sample_weight is not None:
+            counts = repeat_counts(sample_weight, table.batch_shape).copy()
+        if not (_harmless(batch) and (counts is None or _harmless(counts))):
+            return None
+        return cls((batch,), (counts,), table.rows, half_life)
+
+    @property
+    def is_full(self) -> bool:
+        return self.rows >= _enough_rows(self.batches[0].shape[1])
+
+    def takes(self, later: "Waiting") -> bool:
+        return later.half_life == self.half_life and later.batches[0].dtype == self.batches[0].dtype
+
+    def followed_by(self, later: "Waiting") -> "Waiting":
+        return Waiting(
+            self.batches + later.batches,
+            self.counts + later.counts,
+            self.rows + later.rows,
+            self.half_life,
+        )
+
+    def together(self) -> tuple[Table, Floats | None]:
+        """All the rows, and their weights if any has one."""
+        table = Table(np.concatenate(self.batches)).arrange(None)
+        if all(counts is None for counts in self.counts):
+            return table, None
+        pairs = zip(self.batches, self.counts, strict=True)
+        return table, np.concatenate([np.ones(len(x)) if w is None else w for x, w in pairs])
