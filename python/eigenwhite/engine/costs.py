@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from .. import memory
 from . import lapack
-from .krylov import DATA_BLOCK
+from .krylov import block_for
 
 _EIGENSOLVER = 6  # for each order³
 _SPARSE_VALUE = 25  # for each stored value and vector
+_READING = 12  # for each value, in a pass over the samples
 _STEP = 2e7  # a Lanczos step's overhead
 _TRIVIAL_VALUES = 1 << 20
 _SMALLER = "Ask for fewer n_components, use fewer samples, or for images use PatchWhitener."
@@ -55,10 +56,14 @@ class Size(NamedTuple):
         if order > lapack.MAX_ORDER:
             raise ValueError(f"{what} is beyond LAPACK's limit of {lapack.MAX_ORDER}. {_SMALLER}")
 
+    @property
+    def _block(self) -> int:
+        return block_for(self.wanted)
+
     def _vector(self, product: float) -> float:
         """One more Lanczos vector, given the time of its product."""
-        basis = 2 * self.wanted + 4 * DATA_BLOCK if isinstance(self.wanted, int) else 300
-        return product + 16 * basis * self.features + _STEP / DATA_BLOCK
+        basis = 2 * self.wanted + 4 * self._block if isinstance(self.wanted, int) else 300
+        return product + 16 * basis * self.features + _STEP / self._block
 
     def _budget(self, otherwise: float, product: float, likely: float) -> float:
         """How many vectors take the time `otherwise`, or 0 if more are likely to be needed."""
@@ -67,7 +72,7 @@ class Size(NamedTuple):
 
     def _likely(self, each: float) -> float:
         """How many vectors a search takes, at this many for each that is wanted."""
-        return each * (self.wanted + DATA_BLOCK) if isinstance(self.wanted, int) else math.inf
+        return each * (self.wanted + self._block) if isinstance(self.wanted, int) else math.inf
 
     def budget_on_covariance(self) -> float:
         return self._budget(_EIGENSOLVER * self.features**3, 2 * self.features**2, 8)
@@ -84,5 +89,6 @@ class Size(NamedTuple):
         if self.stored is not None:
             return self._budget(dense, 2 * _SPARSE_VALUE * self.stored, 6)
         # Float64 results converge further, at half the pace.
-        product, likely = (2.5, 4) if single else (5, 6)
+        product = 2 + _READING / self._block
+        product, likely = (product, 4) if single else (2 * product, 6)
         return self._budget(dense, product * self.rows * self.features, likely)

@@ -16,7 +16,7 @@ from .spectrum import Spectrum
 
 Operator = Callable[[Floats], Floats]
 
-DATA_BLOCK, SPARSE_BLOCK = 24, 8
+_SPARSE_BLOCK = 8
 _FLOAT32_NOISE = 2 * accuracy.ROUNDOFF32
 _OVERSAMPLING, _RANDOMIZED_PASSES = 10, 4
 _BLOCK_ROWS = 1 << 16
@@ -25,6 +25,13 @@ _ONE_PASS_FEATURES = 1 << 14
 # A spectrum whose wanted end is under this many times the rest's mean converges slowly.
 _FLAT = 2.5
 _FLAT_VECTORS = 40  # what each wanted vector may then cost
+
+
+def block_for(wanted: int | float | None) -> int:
+    """Vectors multiplied at once. Small blocks need fewer in all, but more passes over the data."""
+    if not isinstance(wanted, int) or wanted > 48:
+        return 24
+    return 16 if wanted > 24 else 8
 
 
 def _on_covariance(problem: Problem, wide: bool) -> Operator:
@@ -118,7 +125,7 @@ def solve_by_krylov(
     most = min(features, problem.table.rows) if problem.table else features
     formed = problem.scatter.matrix.ndim == 2
     sparse = not formed and problem.table is not None and problem.table.is_sparse
-    block = SPARSE_BLOCK if sparse else DATA_BLOCK
+    block = _SPARSE_BLOCK if sparse else block_for(rule.n_components)
     fixed = rule.n_components if isinstance(rule.n_components, int) else None
     if randomized and fixed is None:
         raise ValueError("solver='randomized' needs n_components as a count.")
