@@ -139,7 +139,7 @@ def tables(rng):
     if features <= 1500:
         stream, total = fresh().partial_fit(X), np.zeros((features, features))
 
-        batches = range(BATCHES if rows < features > 100 else 1)
+        batches = range(BATCHES if rows < features > 256 else 1)
 
         def extend():
             for _ in batches:

@@ -127,7 +127,8 @@ bool bind_project(const py::tuple& left, const py::tuple& right, py::handle pack
     job.addend = operand_of(addend.cast<py::tuple>());
     require(job.addend->rows() == n && job.addend->features() == k, "the addend doesn't match");
   }
-  job.bias = doubles_of(bias, k);
+  job.bias_rows = rows_in(bias, k);
+  job.bias = doubles_of(bias, job.bias_rows * k);
   job.clip = clip;
   job.normalize = normalize;
   const WithoutGil released;

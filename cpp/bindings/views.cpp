@@ -77,6 +77,10 @@ const double* doubles_of(py::handle object, Index size) {
   return static_cast<const double*>(array.data());
 }
 
+Index rows_in(py::handle object, Index width) {
+  return object.is_none() || width == 0 ? 1 : std::max<Index>(1, array_of(object).size() / width);
+}
+
 const std::int64_t* indices_of(py::handle object, Index limit) {
   if (!Indices::check_(object)) throw py::type_error("expected a contiguous int64 array");
   const py::array array = array_of(object);
@@ -97,7 +101,7 @@ Operand operand_of(const py::tuple& fields) {
   Operand operand{samples_of(fields[0], fields[1].cast<Index>())};
   const Index d = operand.features();
   const py::object shift = fields[2];
-  if (!shift.is_none() && d > 0) operand.period = std::max<Index>(1, array_of(shift).size() / d);
+  operand.period = rows_in(shift, d);
   operand.shift = doubles_of(shift, operand.period * d);
   operand.shift_low = doubles_of(fields[3], operand.period * d);
   operand.scale = doubles_of(fields[4], d);

@@ -30,6 +30,9 @@ Operand operand_of(const py::tuple& fields);
 // The values of a contiguous float64 array of exactly this size, or null for None.
 const double* doubles_of(py::handle array, Index size);
 
+// How many rows of this width the values of an array make: at least 1, as for None.
+Index rows_in(py::handle object, Index width);
+
 // The values of a contiguous int64 array, all of which must be in [0, limit).
 const std::int64_t* indices_of(py::handle array, Index limit);
 

@@ -19,7 +19,7 @@ constexpr Index kCachedBytes = 800 << 10;     // weights that cost little to fet
 constexpr Index kResultBytes = 2 << 20;       // a thread's block of the result
 constexpr Index kMaxColumns = 384;            // of weights packed on the way; else twice this
 constexpr Index kColumnMajorRows = 64;        // loaded together, to use whole cache lines
-constexpr Index kLoneRowPanels = 3;
+constexpr Index kLoneRowPanels = 3, kMostRows = 8;
 
 template <class T>
 constexpr Index kColumns = kPanel<Floating<T>>;
@@ -61,17 +61,22 @@ class Projector {
         rows_{0, job.left.rows()},
         depth_{0, job.left.features()},
         columns_{0, job.right.features()},
+        padded_(round_up(columns_.size, kW)),
         clip_(clip_limit<T>(job.clip)),
         direct_(!job.lengths && holds_rows_of<T>(out) && out.features.even() &&
-                columns_.size % kW == 0) {
+                (padded_ == columns_.size || may_overrun())) {
     if (!job.packed) right_.emplace(job.right);
     if (job.addend) addend_.emplace(*job.addend);
-    if (job.bias)
-      std::copy_n(job.bias, columns_.size, bias_.filled(round_up(columns_.size, kW), 0));
+    if (!job.bias) return;
+    // The rows repeat for one more block, so that a block can start at any.
+    const Index period = job.bias_rows, rows = period == 1 ? 1 : period + kMostRows;
+    T* const bias = bias_.filled(rows * padded_, 0);
+    for (Index i = 0; i < rows; ++i)
+      std::copy_n(job.bias + i % period * columns_.size, columns_.size, bias + i * padded_);
   }
 
   bool run() {
-    const double area = 1.0 * depth_.size * round_up(columns_.size, kW);
+    const double area = 1.0 * depth_.size * padded_;
     const int workers =
         eager_workers_for(rows_.size * (area / (2 * kW) + 0.3 * (depth_.size + columns_.size) + 4) +
                           area * (job_.packed ? 0.05 * kItem : 1.0));
@@ -97,7 +102,17 @@ class Projector {
 
     spread_for(rows_.pieces(height) * strips, workers, [&](Index task, int) {
       Borrowed<Scratch> scratch;
-      compute(rows_.piece(task / strips, height), columns_.piece(task % strips, width), scratch);
+      const Range rows = rows_.piece(task / strips, height),
+                  columns = columns_.piece(task % strips, width);
+      // The last rows would overrun into another task's, so they go through a tile.
+      Index direct = direct_ ? rows.size : 0;
+      if (padded_ != columns_.size && direct_)
+        direct = strips > 1 ? 0
+                            : std::max<Index>(0, rows.size - ceil_div(kW, columns_.size)) /
+                                  kMostRows * kMostRows;
+      if (direct > 0) compute({rows.first, direct}, columns, true, scratch);
+      if (direct < rows.size)
+        compute({rows.first + direct, rows.size - direct}, columns, false, scratch);
     });
     return finite_;
   }
@@ -107,18 +122,30 @@ class Projector {
     return even_piece(columns.size, job_.packed ? 2 * kMaxColumns : kMaxColumns, kColumns<T>);
   }
 
-  void compute(Range rows, Range columns, Scratch& scratch) {
-    const Index stride = direct_ ? out_.rows.step() / kItem : tile_stride<T>(columns.size);
-    T* const result = direct_ ? reinterpret_cast<T*>(out_.at(rows.first, columns.first))
-                              : scratch.result.reserve(rows.size * stride);
+  // Whether a row's last packet may run on into the next rows, which are written after it.
+  bool may_overrun() const {
+    return job_.packed && !job_.addend && !job_.normalize && 0 < depth_.size &&
+           depth_.size <= kPassDepth && pass_width(columns_) >= columns_.size &&
+           out_.rows.step() == columns_.size * kItem;
+  }
+
+  const T* bias_at(Index row, Index column) const {
+    return job_.bias ? bias_.data() + row % job_.bias_rows * padded_ + column : nullptr;
+  }
+
+  void compute(Range rows, Range columns, bool direct, Scratch& scratch) {
+    const Index stride = direct ? out_.rows.step() / kItem : tile_stride<T>(columns.size);
+    T* const result = direct ? reinterpret_cast<T*>(out_.at(rows.first, columns.first))
+                             : scratch.result.reserve(rows.size * stride);
     if (addend_) addend_->load(rows, columns, result, stride, scratch.raw);
     P poison{};  // the bits of every result minus itself: NaN unless all are finite
     if (depth_.size == 0) {
       for (Index i = 0; i < rows.size; ++i) {
+        const T* const bias = bias_at(rows.first + i, columns.first);
         for (Index j = 0; j < columns.size; j += kW) {
           T* const to = result + i * stride + j;
           P value = addend_ ? ploadu<P>(to) : P{};
-          value += job_.bias ? ploadu<P>(bias_.data() + columns.first + j) : P{};
+          value += bias ? ploadu<P>(bias + j) : P{};
           pstoreu(to, checked_and_clipped(value, pset1<P>(clip_), poison));
         }
       }
@@ -137,7 +164,7 @@ class Projector {
       const Eigen::Map<Eigen::Matrix<T, Eigen::Dynamic, 1>> row(result + i * stride, columns.size);
       write(out_.at(rows.first + i, 0), row.template cast<double>().squaredNorm());
     }
-    if (!direct_ && !job_.lengths && !store(result, stride, out_, rows, columns, scratch.narrowed))
+    if (!direct && !job_.lengths && !store(result, stride, out_, rows, columns, scratch.narrowed))
       finite_ = false;
   }
 
@@ -175,17 +202,18 @@ class Projector {
       const auto multiply_rows = [&](auto count, auto packets, Range some, Index s) {
         const Index whole = some.size / count * count;
         if (whole > 0) {
-          multiply_blocks<count, packets>(stage + some.first * step, step, whole, pass, s,
-                                          result + (r * height + some.first) * stride, stride,
-                                          poison, ahead);
+          multiply_blocks<count, packets>(
+              stage + some.first * step, step, {part.first + some.first, whole}, pass, s,
+              result + (r * height + some.first) * stride, stride, poison, ahead);
         }
         return Range{some.first + whole, some.size - whole};
       };
-      for (Index s = 0; s < strips && part.size > 1; ++s) {
+      // The last strip goes first, so that the others mend what it overruns.
+      for (Index s = strips - 1; s >= 0 && part.size > 1; --s) {
         with_packets<Arithmetic>(pass.columns.size - s * kColumns<T>, [&](auto packets) {
           Range rest{0, part.size};
           // One packet of columns needs more rows, to have enough independent sums.
-          if constexpr (packets == 1) rest = multiply_rows(Constant<8>{}, packets, rest, s);
+          if constexpr (packets == 1) rest = multiply_rows(Constant<kMostRows>{}, packets, rest, s);
           rest = multiply_rows(Constant<kBlockRows>{}, packets, rest, s);
           multiply_rows(Constant<2>{}, packets, rest, s);
         });
@@ -201,15 +229,17 @@ class Projector {
 
   // A multiple of Rows rows, times Packets registers of columns from this strip on.
   template <Index Rows, Index Packets>
-  EIGENWHITE_BLOCK_FUNCTION void multiply_blocks(const T* left, Index step, Index rows,
+  EIGENWHITE_BLOCK_FUNCTION void multiply_blocks(const T* left, Index step, Range rows,
                                                  const Pass pass, Index strip, T* result,
                                                  Index stride, P& poison, Lookahead& ahead) const {
     const T* const panel = pass.panels + strip * pass.panel_step;
-    const T* const bias =
-        job_.bias ? bias_.data() + pass.columns.first + strip * kColumns<T> : nullptr;
+    const T* const bias = bias_at(0, pass.columns.first + strip * kColumns<T>);
+    const Index period = job_.bias_rows, pitch = period == 1 ? 0 : padded_, advance = Rows % period;
+    Index phase = rows.first % period;
     const T clip = clip_;
     result += strip * kColumns<T>;
-    for (; rows > 0; rows -= Rows, left += Rows * step, result += Rows * stride) {
+    for (Index count = rows.size; count > 0;
+         count -= Rows, left += Rows * step, result += Rows * stride) {
       ahead.step();
       const auto at = [=](Index i, Index j) { return result + i * stride + j * kW; };
       // The block of results may have left the cache since the last pass.
@@ -218,8 +248,11 @@ class Projector {
       auto sums = multiply<Arithmetic, Rows, Packets>(left, step, 1, panel, pass.depth.size,
                                                       pass.panel_step);
       if (!pass.first) sums.add_each([&](Index i, Index j) { return ploadu<P>(at(i, j)); });
-      if (pass.last && bias)
-        sums.add_each([&](Index, Index j) { return ploadu<P>(bias + j * kW); });
+      if (pass.last && bias) {
+        sums.add_each(
+            [&](Index i, Index j) { return ploadu<P>(bias + (phase + i) * pitch + j * kW); });
+        if ((phase += advance) >= period) phase -= period;
+      }
       if (pass.last) sums.check_and_clip(clip, poison);
       sums.for_each([&](Index i, Index j, P value) { pstoreu(at(i, j), value); });
     }
@@ -239,6 +272,7 @@ class Projector {
   const Loader<T> left_;
   std::optional<Loader<T>> right_, addend_;
   const Range rows_, depth_, columns_;
+  const Index padded_;  // columns, in whole packets
   const T clip_;
   const bool direct_;  // whether the micro-kernel can write whole packets straight to `out`
   Buffer<T> bias_;

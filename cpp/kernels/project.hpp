@@ -16,7 +16,8 @@ struct Projection {
   Operand left, right;
   const void* packed = nullptr;  // `right` as pack() left it, if the caller has kept that
   std::optional<Operand> addend{};
-  const double* bias = nullptr;  // K
+  const double* bias = nullptr;  // `bias_rows` x K, with the rows used in rotation
+  Index bias_rows = 1;
   double clip = std::numeric_limits<double>::infinity();
   bool normalize = false;
   bool lengths = false;  // out is N x 1, for the squared length of each row of that result

@@ -36,6 +36,14 @@ class ColumnProjector {
             kColumns)),
         stride_(tile_stride<T>(width_)) {
     if (job.addend) addend_.emplace(*job.addend);
+    if (job.bias_rows == 1) return;
+    // By column, and repeated for one more tile, so that a tile can start at any row.
+    const Index period = job.bias_rows;
+    T* line = cycle_.reserve(outputs_.size * (period + width_));
+    for (Index j = 0; j < outputs_.size; ++j, line += period + width_) {
+      for (Index i = 0; i < period; ++i) line[i] = static_cast<T>(job.bias[i * outputs_.size + j]);
+      for (Index i = period; i < period + width_; ++i) line[i] = line[i - period];
+    }
   }
 
   bool run() {
@@ -61,10 +69,10 @@ class ColumnProjector {
   }
 
  private:
-  // Where a tile's samples, addend and results are. No packet starts beyond `last`: in `out`, a
-  // ragged one moves back to overlap the one before.
+  // Where a tile's samples, addend, bias and results are. No packet starts beyond `last`: in `out`,
+  // a ragged one moves back to overlap the one before.
   struct Place {
-    const T *samples, *addend;
+    const T *samples, *addend, *cycle;
     T* result;
     Index result_stride, last;
   };
@@ -81,7 +89,11 @@ class ColumnProjector {
     Lookahead ahead(job_.left.samples, next, depth_,
                     outputs_.pieces(kBlockRows) * rows.pieces(kColumns));
     P poison{};
-    const Place place{stage, addend_ ? tile : nullptr, result, result_stride,
+    const Place place{stage,
+                      addend_ ? tile : nullptr,
+                      cycle_.data() ? cycle_.data() + rows.first % job_.bias_rows : nullptr,
+                      result,
+                      result_stride,
                       direct ? rows.size - kW : width_};
     const auto multiply_samples = [&](auto packets, Range samples) {
       Index output = 0;
@@ -113,7 +125,9 @@ class ColumnProjector {
                            output / kColumns * kColumns * depth + output % kColumns;
     const T* const addend = place.addend ? place.addend + output * stride : nullptr;
     T* const result = place.result + output * place.result_stride;
-    const bool biased = job_.bias;
+    const Index pitch = job_.bias_rows + width_;
+    const T* const cycle = place.cycle ? place.cycle + output * pitch : nullptr;
+    const bool biased = job_.bias && !cycle;
     T bias[Rows];
     unrolled<Rows>([&](auto i) { bias[i] = biased ? static_cast<T>(job_.bias[output + i]) : 0; });
     const T clip = clip_;
@@ -129,6 +143,8 @@ class ColumnProjector {
       }
       if (addend)
         sums.add_each([&](Index i, Index j) { return ploadu<P>(addend + i * stride + offset(j)); });
+      if (cycle)
+        sums.add_each([&](Index i, Index j) { return ploadu<P>(cycle + i * pitch + offset(j)); });
       if (biased) sums.add_each([&](Index i, Index) { return pset1<P>(bias[i]); });
       sums.check_and_clip(clip, poison);
       sums.for_each([&](Index i, Index j, P value) {
@@ -143,6 +159,7 @@ class ColumnProjector {
   std::optional<Loader<T>> addend_;
   const Range depth_, outputs_;
   const Index width_, stride_;
+  Buffer<T> cycle_;  // a bias of several rows
   const T clip_ = clip_limit<T>(job_.clip);
   std::atomic<bool> finite_{true};
 };
@@ -166,7 +183,7 @@ bool suits_columns(const Projection& job, const Samples& out) {
   };
   add_transposing(job.left.samples);
   add_transposing(out);
-  if (outputs % kW != 0) by_rows += 4;  // through a tile
+  if (outputs % kW != 0) by_rows += 1.5;
   return by_columns < by_rows;
 }
 

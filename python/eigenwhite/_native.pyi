@@ -45,7 +45,10 @@ def project(
     normalize: bool,
     /,
 ) -> bool:
-    """Multiplies in float64 if `wide`, else in float32. Returns whether all came out finite."""
+    """Multiplies in float64 if `wide`, else in float32. Returns whether all came out finite.
+
+    A `bias` of several rows is used in rotation.
+    """
 
 project_lengths = project  # but `out` is float64, for each result's squared length
 

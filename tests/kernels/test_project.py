@@ -103,7 +103,7 @@ def test_each_column_of_an_image_has_its_own_mean(rng, threads, width, height, d
 def test_the_columns_of_images(rng, threads, width, dtype):
     images, weights = values(rng, (11, 5, width), dtype), rng.standard_normal((5, 14))
     mean, out = rng.standard_normal((14, width)), np.empty((11, 14, width), dtype)
-    assert Affine(Linear(weights), bias=mean.T).apply(images.mT, 2, out.mT)
+    assert Affine(Linear(weights), bias=mean.T.copy()).apply(images.mT, 2, out.mT)
     assert_close(out, weights.T @ images + mean)
 
 

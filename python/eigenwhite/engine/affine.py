@@ -40,7 +40,7 @@ class Affine(NamedTuple):
     shift_low: Floats | None = None
     scale: Floats | None = None
     diagonal: Floats | None = None
-    bias: Floats | None = None
+    bias: Floats | None = None  # one row, or like the shifts several that are used in rotation
     wide: bool = False  # whether float32 arithmetic would be too coarse
     clip: float = NO_CLIP
     normalize: bool = False
@@ -101,8 +101,6 @@ class Affine(NamedTuple):
                 left, first.operand, packed, None, None, middle, 1, wide, NO_CLIP, False
             )
             left = Operand(middle)
-        if bias is not None and bias.ndim > 1:  # an image, for the rows of each in a stack
-            addend, bias = Operand(np.broadcast_to(bias, out.shape), split), None
         packed = last.packed(wide)
         return (_native.project_lengths if lengths else _native.project)(
             left, last.operand, packed, addend, bias, out, split, wide, clip, normalize

@@ -1,5 +1,6 @@
 """Step one: samples to mergeable moments."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,7 +12,7 @@ from ..inputs.table import Table
 from ..inputs.values import RESULT
 from ..storage.records import Record
 from . import accuracy
-from .operand import Operand, product, reciprocal, smallest, weighted_outer
+from .operand import Operand, largest, product, reciprocal, smallest, weighted_outer
 from .sparse import column_moments
 
 if TYPE_CHECKING:
@@ -138,8 +139,8 @@ def merge(first: Scatter | None, second: Scatter | None) -> Scatter | None:
     carried = mean - first.mean
     mean_low = (first.mean - (mean - carried)) + (step - carried)
 
-    between = gap * np.sqrt(first.weight * (second.weight / weight))
-    if np.abs(between).max() > accuracy.FLOAT64_VARIANCES[1] ** 0.5:
+    between = gap * math.sqrt(first.weight * (second.weight / weight))
+    if largest(np.abs(between)) > accuracy.FLOAT64_VARIANCES[1] ** 0.5:
         raise out_of_range("large")
     if first.matrix.ndim == second.matrix.ndim == 2:
         matrix = product(between[:, None], between[None], onto=first.matrix + second.matrix)

@@ -1,5 +1,6 @@
 """pandas and polars DataFrames, without importing either."""
 
+import functools
 import sys
 from typing import Any
 
@@ -20,16 +21,27 @@ def library_of(data: Data) -> str | None:
     return None
 
 
+@functools.lru_cache(4)
+def _numbers_as_text(start: int, stop: int, step: int) -> tuple[str, ...]:
+    return tuple(map(str, range(start, stop, step)))
+
+
+def _labels(columns: Any) -> tuple[tuple[str, ...], bool]:
+    """The columns as text, and whether they were all strings."""
+    if type(columns).__name__ == "RangeIndex":
+        return _numbers_as_text(columns.start, columns.stop, columns.step), False
+    names = columns if isinstance(columns, list) else columns.tolist()
+    return tuple(map(str, names)), all(issubclass(kind, str) for kind in set(map(type, names)))
+
+
 class Frame:
     """A DataFrame as something that can be sliced into NumPy arrays."""
 
     def __init__(self, frame: Any, library: str, name: str) -> None:
         self._frame, self._pandas = frame, library == "pandas"
         self.shape = frame.shape
-        columns = frame.columns.tolist() if self._pandas else frame.columns
-        self.labels = tuple(map(str, columns))
-        self.named = all(isinstance(column, str) for column in columns)
-        kinds = list(frame.dtypes)
+        self.labels, self.named = _labels(frame.columns)
+        kinds = frame.dtypes.tolist() if self._pandas else frame.dtypes
         stored = {kind: self._numpy_dtype(kind, kinds.index(kind), name) for kind in set(kinds)}
         self._plain = all(isinstance(kind, np.dtype) and kind.kind != "O" for kind in stored)
         self.dtype = np.result_type(*stored.values()) if stored else FLOAT64

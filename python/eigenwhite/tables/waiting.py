@@ -5,22 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from .._types import FLOAT64, Array, Data, Floats
+from ..engine.operand import largest, smallest
 from ..inputs.table import Table
 from ..inputs.values import ROUNDOFF, repeat_counts
 
 _FEWEST_ROWS = 64
-# Values within 2^±this can't leave float64's range in any product of two, and a weight.
-_SAFE_EXPONENT = 200
+_SAFE = 1e60  # no product of two smaller values, and a weight, is out of range
 
 
 def _harmless(values: Array) -> bool:
     """Whether nothing in them can be refused later, when it is too late to refuse their batch."""
-    if values.dtype.kind != "f":
-        return True
-    finite = np.count_nonzero(np.isfinite(values)) == values.size
-    return finite and (
-        values.dtype != FLOAT64 or np.abs(np.frexp(values)[1]).max() < _SAFE_EXPONENT
-    )
+    if values.dtype == FLOAT64:
+        return smallest(values) > -_SAFE and largest(values) < _SAFE
+    return values.dtype.kind != "f" or np.count_nonzero(np.isfinite(values)) == values.size
 
 
 def _enough_rows(features: int) -> int:

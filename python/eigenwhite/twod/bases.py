@@ -66,11 +66,12 @@ class Bases(Record, tag="bases"):
         return left, right
 
     def _step(self, side: str, inverse: bool, outermost: bool) -> Affine:
-        matrix, mean = self.sides[side].components, facing(side, self.mean) if outermost else None
+        matrix = self.sides[side].components
+        mean = np.ascontiguousarray(facing(side, self.mean)) if outermost else None
         wide = largest(np.abs(self.mean)) > accuracy.FLOAT32_RANGE[1]
         if inverse:
             return Affine(Linear(matrix), bias=mean, wide=wide)
-        return Affine(Linear(matrix.T), shift=mean if mean is None else mean.copy(), wide=wide)
+        return Affine(Linear(matrix.T), shift=mean, wide=wide)
 
     @cached
     def forward(self) -> list[tuple[str, Affine]]:
