@@ -183,7 +183,7 @@ bool suits_columns(const Projection& job, const Samples& out) {
   };
   add_transposing(job.left.samples);
   add_transposing(out);
-  if (outputs % kW != 0) by_rows += 1.5;
+  if (outputs % kW != 0) by_rows += 0.3 * kW;  // loading and finishing half-empty packets
   return by_columns < by_rows;
 }
 
