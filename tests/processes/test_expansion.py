@@ -226,3 +226,25 @@ def test_round_trip(tmp_path, kernel):
 def test_refuses(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+@pytest.mark.parametrize("count", [64, 65, 130, 201])
+@pytest.mark.parametrize("kernel", [Exponential(0.05), Gaussian(0.1), Jakes(9)], ids=repr)
+@pytest.mark.parametrize("wanted", [None, 1, 7, 60, 0.9, 1.0])
+def test_a_symmetric_grid_gives_the_modes_of_the_whole_matrix(count, kernel, wanted, monkeypatch):
+    points = np.linspace(2, 3, count)
+    halves = from_kernel(kernel, points, wanted)
+    monkeypatch.setattr("eigenwhite.processes.mirror._FEWEST", np.inf)
+    whole = from_kernel(kernel, points, wanted)
+    clear = np.count_nonzero(whole.eigenvalues_ > 1e-6 * whole.eigenvalues_[0])
+    assert_close(halves.eigenvalues_[:clear], whole.eigenvalues_[:clear])
+    assert_close(halves.modes_[:clear], whole.modes_[:clear], 1e-8)
+    assert_close(halves.pointwise_variance_, whole.pointwise_variance_)
+    assert_close(halves.modes_ * halves.weights_ @ halves.modes_.T, np.eye(halves.n_components_))
+
+
+def test_a_nearly_symmetric_matrix_is_not_taken_for_one():
+    C = Exponential(0.05)(LINE[:, None], LINE[None])
+    C[30, 30] += 1e-9
+    kl = ew.KLExpansion.from_covariance(C)
+    assert np.abs(kl.modes_.T * kl.eigenvalues_ @ kl.modes_ - C).max() < 1e-12

@@ -19,6 +19,7 @@ from ..engine.solve import Task, solve_moments
 from ..engine.spectrum import Eigenvalues
 from . import operators
 from .domain import Domain
+from .mirror import eigh_by_halves
 
 # A negative eigenvalue beyond this share of the largest isn't rounding, even of float32 values.
 _INDEFINITE = 1e-6
@@ -75,7 +76,7 @@ def _decomposed(matrix: Floats, rule: GainRule) -> Modes:
             return max(1, _rank(values, len(values)))
         return rule.examined(values, trace)
 
-    return _kept(*eigh(matrix, wanted), trace, rule)
+    return _kept(*(eigh_by_halves(matrix, wanted) or eigh(matrix, wanted)), trace, rule)
 
 
 def _iterated(
