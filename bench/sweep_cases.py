@@ -69,6 +69,9 @@ def tables(rng):
         plain = X = np.repeat(X, 2, axis=1)[:, ::2]
     elif layout == "DataFrame":
         plain = X = pandas.DataFrame(X)
+        if rows % 2:  # as read_csv gives it, with each column in its own memory
+            plain = X = pandas.DataFrame({f"c{j}": X[j].copy() for j in X}, copy=False)
+            layout += " of columns"
     axis, X = (0, X.T) if layout == "axis=0" else (None, X)
     description = f"{rows}×{features} {np.dtype(dtype)} to {count}, {layout}"
     description += ", rank-deficient" * deficient + ", weights" * (weights is not None)

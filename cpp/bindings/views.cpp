@@ -24,6 +24,21 @@ Dtype dtype_of(const py::dtype& dtype) {
   throw py::type_error("expected real numbers of at most 64 bits, in native byte order");
 }
 
+// Python's `Columns`. The caller's object keeps the arrays alive.
+Samples columns_of(py::handle object) {
+  const auto arrays = object.attr("arrays").cast<py::tuple>();
+  const auto common = object.attr("dtype").cast<py::dtype>();
+  const Index rows = py::len(object), count = arrays.size(), item = common.itemsize();
+  const std::shared_ptr<Column[]> columns(new Column[count]);
+  for (Index j = 0; j < count; ++j) {
+    const Samples own = samples_of(arrays[j], 0);
+    require(own.features.size() == rows && own.features.even() && own.features.dense(own.item),
+            "expected contiguous columns of one length");
+    columns[j] = {own.data, own.dtype, own.item};
+  }
+  return {nullptr, nullptr, dtype_of(common), item, {rows, item}, {count, 0}, nullptr, 0, columns};
+}
+
 }  // namespace
 
 void require(bool condition, const char* message) {
@@ -98,7 +113,10 @@ Products products_of(const std::string& name, const Samples& samples) {
 }
 
 Operand operand_of(const py::tuple& fields) {
-  Operand operand{samples_of(fields[0], fields[1].cast<Index>())};
+  const py::object values = fields[0];
+  const bool apart = !py::isinstance<py::array>(values) && py::hasattr(values, "arrays");
+  require(!apart || (fields[5].is_none() && fields[6].is_none()), "columns must be taken whole");
+  Operand operand{apart ? columns_of(values) : samples_of(values, fields[1].cast<Index>())};
   const Index d = operand.features();
   const py::object shift = fields[2];
   operand.period = rows_in(shift, d);

@@ -90,7 +90,15 @@ void prepare_row(T* row, Index size, const Preparation& how) {
 }  // namespace
 
 Lookahead::Lookahead(const Samples& samples, Range rows, Range features, Index steps) {
-  if (rows.size <= 0 || samples.picks || !samples.rows.even() || !samples.features.even()) return;
+  if (samples.columns && rows.size > 0 && features.size > 0) {
+    rows_ = rows, strips_ = features.size;
+    enter(&samples.columns[features.first]);
+    quota_ = ceil_div(strips_ * ceil_div(rows.size * samples.item, kCacheLine), steps);
+    return;
+  }
+  if (rows.size <= 0 || samples.columns || samples.picks || !samples.rows.even() ||
+      !samples.features.even())
+    return;
   const bool by_column = samples.column_major();
   if (!by_column && !samples.features.dense(samples.item)) return;
   strip_ = samples.at(rows.first, features.first);
@@ -110,15 +118,18 @@ Loader<T>::Loader(const Operand& operand)
       by_column_(samples_.column_major() && !operand.preparation),
       lines_(by_column_ ? samples_.transposed() : samples_),
       preparation_(operand.preparation),
-      period_(operand.period),
-      convert_(with_source_type(samples_.dtype, [](auto source) {
-        return &Loader::convert<typename decltype(source)::type>;
-      })) {
+      period_(operand.period) {
   if (preparation_) {
     unprepared_ = std::make_unique<Loader>(
         Operand{samples_, preparation_->shift, nullptr, preparation_->scale});
   }
   if (operand.shift || operand.scale) set_terms(operand);
+}
+
+template <class T>
+typename Loader<T>::Converter Loader<T>::converter_for(Dtype dtype) {
+  return with_source_type(
+      dtype, [](auto source) { return &Loader::convert<typename decltype(source)::type>; });
 }
 
 template <class T>
@@ -246,9 +257,25 @@ void Loader<T>::load_prepared(Range rows, Range features, T* tile, Index stride,
 }
 
 template <class T>
+void Loader<T>::load_columns(Range features, Range rows, T* tile, Index stride,
+                             LoadScratch& scratch) const {
+  const Index reach = round_up(rows.size, kLanes<T>);
+  for (Index j = features.first; j < features.end(); ++j, tile += stride) {
+    const Column& column = samples_.columns[j];
+    const char* from = column.data + rows.first * column.item;
+    if (rows.first + reach > samples_.rows.size()) {
+      char* const copy = scratch.gathered.reserve(reach * column.item);
+      from = static_cast<char*>(std::memcpy(copy, from, rows.size * column.item));
+    }
+    (this->*converter_for(column.dtype))(from, 0, {j, 1}, rows, tile, stride);
+  }
+}
+
+template <class T>
 void Loader<T>::load_lines(Range lines, Range span, T* tile, Index stride,
                            LoadScratch& scratch) const {
   if (preparation_) return load_prepared(lines, span, tile, stride, scratch);
+  if (samples_.columns) return load_columns(lines, span, tile, stride, scratch);
   const Index reach = round_up(span.size, kLanes<T>) * lines_.item;
   const auto load_gathered = [&](Range part) {
     const Index step = reach % 1024 == 0 ? reach + kCacheLine : reach;

@@ -18,12 +18,21 @@ class Lookahead {
   void step() {
     for (Index line = 0; line < quota_ && strips_ > 0; ++line) {
       __builtin_prefetch(strip_ + position_, 0, 2);
-      if ((position_ += kCacheLine) >= length_) position_ = 0, strip_ += strip_step_, --strips_;
+      if ((position_ += kCacheLine) < length_) continue;
+      position_ = 0, strip_ += strip_step_;
+      if (--strips_ > 0 && column_) enter(column_ + 1);
     }
   }
 
  private:
+  void enter(const Column* column) {
+    column_ = column;
+    strip_ = column->data + rows_.first * column->item, length_ = rows_.size * column->item;
+  }
+
   const char* strip_ = nullptr;
+  const Column* column_ = nullptr;
+  Range rows_{};
   Index strips_ = 0, strip_step_ = 0, length_ = 0, position_ = 0, quota_ = 0;
 };
 
@@ -58,8 +67,11 @@ class Loader {
   void load_lines(Range lines, Range span, T* tile, Index stride, LoadScratch& scratch) const;
   void load_flipped(Range lines, Range span, T* tile, Index stride, LoadScratch& scratch) const;
   void load_prepared(Range rows, Range features, T* tile, Index stride, LoadScratch& scratch) const;
+  void load_columns(Range features, Range rows, T* tile, Index stride, LoadScratch& scratch) const;
   template <class Source>
   void convert(const char* from, Index step, Range lines, Range span, T* tile, Index stride) const;
+  using Converter = decltype(&Loader::convert<T>);
+  static Converter converter_for(Dtype dtype);
   void set_terms(const Operand& operand);
 
   const Samples samples_;
@@ -73,7 +85,7 @@ class Loader {
   Index pitch_ = 0;
   Buffer<T> terms_;
   const T *shift_ = nullptr, *offset_ = nullptr, *scale_ = nullptr;
-  decltype(&Loader::convert<T>) convert_;
+  const Converter convert_ = converter_for(samples_.dtype);
 };
 
 // A row length for tiles, in whole packets, that doesn't map every row to the same cache sets.

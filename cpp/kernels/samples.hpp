@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <cstdlib>
+#include <memory>
 #include <optional>
 
 #include "runtime/index.hpp"
@@ -68,6 +69,13 @@ class Axes {
   Index extent_[kMaxAxes], stride_[kMaxAxes];
 };
 
+// One feature's contiguous values, in an array of its own.
+struct Column {
+  const char* data;
+  Dtype dtype;
+  Index item;
+};
+
 // Value (i, j) is at data + rows.offset(i) + features.offset(j). A table row, an image patch and
 // one row of an image differ only in these axes.
 struct Samples {
@@ -79,6 +87,8 @@ struct Samples {
   // If not null, the matrix is just these `picked` rows, in this order.
   const std::int64_t* picks = nullptr;
   Index picked = 0;
+  // If not null, the values are in these and not at `data`. Only the loader can read them.
+  std::shared_ptr<const Column[]> columns{};
 
   char* at(Index row, Index feature) const {
     return data + rows.offset(picks ? picks[row] : row) + features.offset(feature);
@@ -88,7 +98,9 @@ struct Samples {
   Samples transposed() const { return {data, end, dtype, item, features, rows}; }
 
   // Whether neighbouring rows lie closer in memory than neighbouring features.
-  bool column_major() const { return !picks && rows.step() == item && !features.dense(item); }
+  bool column_major() const {
+    return columns || (!picks && rows.step() == item && !features.dense(item));
+  }
 };
 
 // What is done to each sample by itself: y = (x - shift) * scale, with null for none; then y's

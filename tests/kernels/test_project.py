@@ -3,6 +3,7 @@ import pytest
 from eigenwhite import _native
 from eigenwhite.engine.affine import Affine, Linear
 from eigenwhite.engine.operand import Operand, product
+from eigenwhite.inputs.frames import Columns
 from support import DTYPES, LAYOUTS, assert_close, result_dtype, values
 
 SHAPES = [(1, 1, 1), (1, 700, 100), (3, 5, 2), (13, 16, 16), (130, 33, 49), (7, 1100, 401)]
@@ -114,3 +115,15 @@ def test_clipping_does_not_hide_a_bad_value(rng, bad, order):
     X[49, 8] = bad
     affine = Affine(Linear(rng.standard_normal((9, 5))), clip=1.0)
     assert not affine.apply(X, 1, np.empty((50, 5), "f4"))
+
+
+@pytest.mark.parametrize("rows", [1, 7, 33, 1003])
+@pytest.mark.parametrize("outputs", [2, 130])
+def test_columns_in_arrays_of_their_own(rng, threads, rows, outputs):
+    arrays = tuple(values(rng, rows, dtype) for dtype in DTYPES * 6)
+    columns, X = Columns(arrays, np.dtype("f8")), np.column_stack(arrays).astype("f8")
+    weights, shift = rng.standard_normal((len(arrays), outputs)), X[0] + 0.1
+    out = np.empty((rows, outputs))
+    assert Affine(Linear(weights), shift=shift).apply(columns, 1, out)
+    assert_close(out, (X - shift) @ weights)
+    assert_close(_native.scatter(Operand(columns), None, "float64")[0], X.T @ X)

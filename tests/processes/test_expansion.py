@@ -238,7 +238,12 @@ def test_a_symmetric_grid_gives_the_modes_of_the_whole_matrix(count, kernel, wan
     whole = from_kernel(kernel, points, wanted)
     clear = np.count_nonzero(whole.eigenvalues_ > 1e-6 * whole.eigenvalues_[0])
     assert_close(halves.eigenvalues_[:clear], whole.eigenvalues_[:clear])
-    assert_close(halves.modes_[:clear], whole.modes_[:clear], 1e-8)
+    # The two modes that cling to the ends can tie, and then any mixture of them is a mode.
+    gaps = -np.diff(whole.eigenvalues_, prepend=np.inf, append=0) / whole.eigenvalues_[0]
+    single = np.minimum(gaps[:-1], gaps[1:]) > 1e-6
+    assert_close(halves.modes_[:clear][single[:clear]], whole.modes_[single], 1e-8)
+    images = halves.modes_ * halves.weights_ @ kernel(points[:, None], points[None])
+    assert_close(images, halves.eigenvalues_[:, None] * halves.modes_)
     assert_close(halves.pointwise_variance_, whole.pointwise_variance_)
     assert_close(halves.modes_ * halves.weights_ @ halves.modes_.T, np.eye(halves.n_components_))
 

@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from eigenwhite.inputs.table import Table
 from support import assert_close, correlated
 
 NAMES = ["a", "b", "c"]
@@ -45,3 +46,38 @@ def test_nullable_columns_and_the_index(rng):
     Z = ew.PCA(2).set_output(transform="pandas").fit_transform(frame)
     assert Z.columns.tolist() == ["pca0", "pca1"]
     assert Z.index.equals(frame.index)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+@pytest.mark.parametrize("dtypes", ["u1 u1", "i1 u1 f4", "f8 i8 f4 u2 i4 u4", "f8"])
+@pytest.mark.parametrize("shape", [(180_001, 3), (16_387, 110)], ids=str)
+def test_long_columns_are_read_in_place(rng, threads, library, dtypes, shape):
+    kinds, (rows, features) = dtypes.split(), shape
+    columns = {
+        f"c{j}": rng.integers(0, 99, rows).astype(kinds[j % len(kinds)]) for j in range(features)
+    }
+    frame = pd.DataFrame(columns, copy=False) if library == "pandas" else pl.DataFrame(columns)
+    X, weights = np.column_stack(list(columns.values())), rng.random(rows)
+    ((_, _, block),) = Table(frame).arrange(None).blocks(apart=True)
+    assert all(
+        np.shares_memory(a, np.asarray(frame[name]))
+        for a, name in zip(block.arrays, columns, strict=True)
+    )
+    for model in ew.Whitener(), ew.Whitener("standardize"), ew.Whitener(random_projection=2):
+        assert_close(model.fit_transform(frame), model.fit_transform(X))
+    model = ew.PCA(2, solver="svd").fit(frame, sample_weight=weights)
+    assert_close(
+        model.explained_variance_,
+        ew.PCA(2, solver="svd").fit(X, sample_weight=weights).explained_variance_,
+    )
+    assert (model.transform(frame) == model.transform(X)).all()
+    assert_close(model.reconstruction_error(frame), model.reconstruction_error(X))
+
+
+def test_a_fault_in_a_long_column_is_named(rng, frame_of):
+    columns = [rng.integers(0, 9, 200_000), rng.random(200_000), rng.random(200_000)]
+    model = ew.PCA().fit(frame_of(columns))
+    columns[1][-1] = np.nan
+    for call in model.transform, model.fit:
+        with pytest.raises(ValueError, match=r"NaN at row 199999, column 1 \('b'\)"):
+            call(frame_of(columns))

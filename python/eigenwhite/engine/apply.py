@@ -53,7 +53,7 @@ def mapped_blocks(affine: Affine, table: Table) -> Iterator[tuple[slice, Array]]
     if _stays_sparse(affine, table):
         yield from _sparse_blocks(affine, table, dtype)
         return
-    for _, rows, array in table.blocks(max(64, _BLOCK_VALUES // outputs)):
+    for _, rows, array in table.blocks(max(64, _BLOCK_VALUES // outputs), apart=True):
         result = np.empty((*array.shape[: table.split], outputs), dtype)
         if not affine.apply(array, table.split, result):
             refuse(table, dtype)
@@ -68,7 +68,7 @@ def squared_lengths(affine: Affine, table: Table) -> Floats:
             lengths[rows] = np.einsum("ij,ij->i", result, result)
         return lengths
     measure = affine._replace(lengths=True)
-    for _, rows, array in table.blocks(affine.block_rows):
+    for _, rows, array in table.blocks(affine.block_rows, apart=True):
         if not measure.apply(array, table.split, lengths[rows].reshape(array.shape[: table.split])):
             refuse(table, FLOAT64)
     return lengths
@@ -98,7 +98,7 @@ def apply(affine: Affine, table: Table, sample_shape: Shape, out: Any, unbatched
     if out is not None and not _separate(table, target):
         _apply_through_copies(affine, table, target)
         return result
-    for key, _, array in table.blocks(affine.block_rows):
+    for key, _, array in table.blocks(affine.block_rows, apart=out is None):
         if not affine.apply(
             array, table.split, table.samples_first(target[key] if key else target)
         ):

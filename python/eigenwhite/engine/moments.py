@@ -275,7 +275,9 @@ def moments_of(
     if table.is_sparse and diagonal:
         total = _sparse_moments(table, weights, single)
     # Blocks this tall keep each merge cheaper than the block's own products.
-    for _, rows, array in () if total else table.blocks(least=1 if diagonal else features):
+    for _, rows, array in (
+        () if total else table.blocks(least=1 if diagonal else features, apart=True)
+    ):
         try:
             part = accumulate(
                 Operand(array, table.split),
@@ -305,7 +307,7 @@ def scatter_along(
     """The scatter along these rows, in float64, of the samples shifted and scaled as `form` is."""
     count = len(directions)
     total = np.zeros((count, count))
-    for _, rows, array in table.blocks(max(2 * count, _PROJECTED_VALUES // count)):
+    for _, rows, array in table.blocks(max(2 * count, _PROJECTED_VALUES // count), apart=True):
         projected = product(form._replace(array=array), directions.T)
         total += weighted_outer(projected, weights and weights.values[rows])
     return total

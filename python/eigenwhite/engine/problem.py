@@ -133,7 +133,7 @@ class Problem:
     def blocks(self, most: int | None, least: int = 1) -> Iterator[tuple[Array, Floats | None]]:
         """The table's blocks, each with its samples' weights."""
         assert self.table is not None
-        for _, rows, array in self.table.blocks(most, least):
+        for _, rows, array in self.table.blocks(most, least, apart=True):
             yield array, self.weights and self.weights.values[rows]
 
     def measure(self, directions: Floats) -> Floats:

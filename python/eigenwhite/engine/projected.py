@@ -68,8 +68,10 @@ class _ProjectedTable(Table):
         self.arrange(None)
         self._source, self._form = source, Operand(basis.T, source.split, centre, low)
 
-    def blocks(self, most: int | None = None, least: int = 1) -> Iterator[Block]:
-        for key, rows, array in self._source.blocks(most, least):
+    def blocks(
+        self, most: int | None = None, least: int = 1, apart: bool = False
+    ) -> Iterator[Block]:
+        for key, rows, array in self._source.blocks(most, least, apart=True):
             yield key, rows, product(self._form._replace(array=array), self._form.array)
 
 

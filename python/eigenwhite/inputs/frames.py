@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from .._cached import cached
 from .._types import FLOAT64, Array, Data, Floats
 from .values import ROUNDOFF, readable_dtype
 
 # A frame this small is converted in one piece.
 _SMALL_VALUES = 1 << 19
+# Copying a shorter column is quicker than asking pandas for it.
+_LONG_COLUMN = 1 << 14
 
 
 def library_of(data: Data) -> str | None:
@@ -32,6 +35,25 @@ def _labels(columns: Any) -> tuple[tuple[str, ...], bool]:
         return _numbers_as_text(columns.start, columns.stop, columns.step), False
     names = columns if isinstance(columns, list) else columns.tolist()
     return tuple(map(str, names)), all(issubclass(kind, str) for kind in set(map(type, names)))
+
+
+def _is_one_buffer(series: Any) -> bool:
+    numbers = series.dtype.is_integer() or series.dtype.is_float()
+    return bool(numbers and series.n_chunks() == 1 and not series.null_count())
+
+
+class Columns:
+    """Contiguous columns, each with its own memory and dtype, which a kernel reads as a matrix."""
+
+    def __init__(self, arrays: tuple[Array, ...], dtype: np.dtype[Any]) -> None:
+        self.arrays, self.dtype, self.itemsize = arrays, dtype, dtype.itemsize
+        self.shape = (len(arrays[0]), len(arrays))
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice) -> "Columns":
+        return Columns(tuple(array[rows] for array in self.arrays), self.dtype)
 
 
 class Frame:
@@ -71,6 +93,24 @@ class Frame:
             if np.may_share_memory(head.to_numpy(), head.to_numpy()):
                 return self._convert(self._frame)
         return None
+
+    @cached
+    def columns(self) -> Columns | None:
+        """Views of the columns, where they allow that, and are long enough to repay it."""
+        if self.shape[0] < _LONG_COLUMN:
+            return None
+        if not self._pandas:
+            parts = self._frame.get_columns()
+            # Any other column would be copied whole.
+            if not all(_is_one_buffer(part) for part in parts):
+                return None
+        elif self._plain:
+            parts = [part for _, part in self._frame.items()]
+        else:
+            return None
+        arrays = tuple(part.to_numpy() for part in parts)
+        usable = all(array.flags.c_contiguous and array.dtype in ROUNDOFF for array in arrays)
+        return Columns(arrays, self.dtype) if usable else None
 
     def __getitem__(self, key: tuple[slice, ...]) -> Array:
         key = (*key, slice(None))[:2]

@@ -174,15 +174,22 @@ class Table:
 
         return locate
 
-    def blocks(self, most: int | None = None, least: int = 1) -> Iterable[Block]:
+    def blocks(
+        self, most: int | None = None, least: int = 1, apart: bool = False
+    ) -> Iterable[Block]:
         """The samples in order, in blocks of about `most` rows or fewer.
 
         Data that must be read or converted comes a few MB at a time, or `least` rows if more.
+        `apart` is for values that go straight to a kernel, which reads a frame's columns in place.
         """
+        framed = apart and type(self.data) is frames.Frame and self.axis != 0
+        columns = self.data.columns if framed else None
         if self.progress:
             most = min(
                 most or self.rows, max(least, _STEP_VALUES // self.features, self.rows // 50)
             )
+        if columns is not None:
+            return self._slices(most or self.rows, columns)
         if not self.in_memory:
             natural = max(least, _BLOCK_BYTES // (self.features * self.dtype.itemsize))
             most = natural if most is None else min(most, natural)
@@ -190,12 +197,12 @@ class Table:
             return (((), slice(0, self.rows), self.samples_first(self.data)),)
         return self._slices(most or 1)
 
-    def _slices(self, most: int) -> Iterator[Block]:
+    def _slices(self, most: int, columns: Any = None) -> Iterator[Block]:
         if self.rows == 0:
             return
         with progress.bar(self.progress, self.rows, "sample") as advance:
             for key, rows in self._keys(most):
-                yield key, rows, self.samples_first(self._read(key))
+                yield key, rows, columns[rows] if columns else self.samples_first(self._read(key))
                 advance(rows.stop - rows.start)
 
     def sparse_blocks(self, most: int) -> Iterator[tuple[slice, Any]]:
