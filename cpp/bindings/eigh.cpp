@@ -42,12 +42,13 @@ py::tuple bind_tridiagonal_eigh(const Doubles& diagonal, const Doubles& off_diag
 py::tuple bind_tridiagonalize(Doubles matrix) {
   const Index n = order_of(matrix);
   Doubles diagonal(n), off_diagonal(n - 1), factors(n - 1);
+  double unit;
   {
     const WithoutGil released;
-    tridiagonalize(matrix.mutable_data(), n, diagonal.mutable_data(), off_diagonal.mutable_data(),
-                   factors.mutable_data());
+    unit = tridiagonalize(matrix.mutable_data(), n, diagonal.mutable_data(),
+                          off_diagonal.mutable_data(), factors.mutable_data());
   }
-  return py::make_tuple(diagonal, off_diagonal, factors);
+  return py::make_tuple(diagonal, off_diagonal, unit, factors);
 }
 
 void bind_apply_reflectors(Doubles reflectors, const Doubles& factors, Doubles rows) {

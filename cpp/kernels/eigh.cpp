@@ -28,13 +28,7 @@ bool eigh(const double* matrix, Index n, double* values, double* vectors) {
 bool tridiagonal_eigh(const double* diagonal, const double* off_diagonal, Index n, double* values,
                       double* vectors) {
   const Map<const VectorXd> along(diagonal, n), beside(off_diagonal, n - 1);
-  // Eigen's test for convergence takes the values to be of order 1.
-  const double unit = std::max({along.lpNorm<Eigen::Infinity>(), beside.lpNorm<Eigen::Infinity>(),
-                                std::numeric_limits<double>::min()});
-  const bool converged =
-      descending(Solver().computeFromTridiagonal(along / unit, beside / unit), n, values, vectors);
-  Map<VectorXd>(values, n) *= unit;
-  return converged;
+  return descending(Solver().computeFromTridiagonal(along, beside), n, values, vectors);
 }
 
 void orient(double* rows, Index count, Index length, double* signs) {

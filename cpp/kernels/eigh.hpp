@@ -8,7 +8,7 @@ namespace eigenwhite {
 // `vectors`. Returns whether the iteration converged.
 bool eigh(const double* matrix, Index n, double* values, double* vectors);
 
-// The same for a tridiagonal matrix.
+// The same for a tridiagonal matrix with values of order 1, which the test for convergence assumes.
 bool tridiagonal_eigh(const double* diagonal, const double* off_diagonal, Index n, double* values,
                       double* vectors);
 

@@ -62,17 +62,14 @@ class Projector {
         depth_{0, job.left.features()},
         columns_{0, job.right.features()},
         padded_(round_up(columns_.size, kW)),
-        clip_(clip_limit<T>(job.clip)),
-        direct_(!job.lengths && holds_rows_of<T>(out) && out.features.even() &&
-                (padded_ == columns_.size || may_overrun())) {
+        clip_(clip_limit<T>(job.clip)) {
     if (!job.packed) right_.emplace(job.right);
     if (job.addend) addend_.emplace(*job.addend);
     if (!job.bias) return;
-    // The rows repeat for one more block, so that a block can start at any.
-    const Index period = job.bias_rows, rows = period == 1 ? 1 : period + kMostRows;
-    T* const bias = bias_.filled(rows * padded_, 0);
-    for (Index i = 0; i < rows; ++i)
-      std::copy_n(job.bias + i % period * columns_.size, columns_.size, bias + i * padded_);
+    const Index rows = job.bias_rows == 1 ? 1 : job.bias_rows + kMostRows;
+    Borrowed<Scratch> scratch;
+    Loader<T>(repeated_bias(job, rows))
+        .load({0, rows}, columns_, bias_.reserve(rows * padded_), padded_, scratch.raw);
   }
 
   bool run() {
@@ -87,7 +84,7 @@ class Projector {
     // Tall blocks spread the cost of fetching, or packing, the weights.
     const bool cached = job_.packed && area * kItem <= kCachedBytes;
     Index height = std::max<Index>(64, kResultBytes / (cached ? 8 : 1) / kItem / width);
-    if (direct_ && !job_.packed) height *= 4;
+    if (!job_.packed && direct_rows(rows_, columns_) > 0) height *= 4;
     // Each strip loads the left operand again, and each band the right, so tasks are near square.
     const Index wanted = workers == 1 ? 1 : workers * (job_.packed && rows_.size > 64 ? 4 : 1);
     if (!whole_rows) {
@@ -104,12 +101,7 @@ class Projector {
       Borrowed<Scratch> scratch;
       const Range rows = rows_.piece(task / strips, height),
                   columns = columns_.piece(task % strips, width);
-      // The last rows would overrun into another task's, so they go through a tile.
-      Index direct = direct_ ? rows.size : 0;
-      if (padded_ != columns_.size && direct_)
-        direct = strips > 1 ? 0
-                            : std::max<Index>(0, rows.size - ceil_div(kW, columns_.size)) /
-                                  kMostRows * kMostRows;
+      const Index direct = direct_rows(rows, columns);
       if (direct > 0) compute({rows.first, direct}, columns, true, scratch);
       if (direct < rows.size)
         compute({rows.first + direct, rows.size - direct}, columns, false, scratch);
@@ -122,11 +114,17 @@ class Projector {
     return even_piece(columns.size, job_.packed ? 2 * kMaxColumns : kMaxColumns, kColumns<T>);
   }
 
-  // Whether a row's last packet may run on into the next rows, which are written after it.
-  bool may_overrun() const {
-    return job_.packed && !job_.addend && !job_.normalize && 0 < depth_.size &&
-           depth_.size <= kPassDepth && pass_width(columns_) >= columns_.size &&
-           out_.rows.step() == columns_.size * kItem;
+  // How many of these rows the micro-kernel can write straight to `out`. The rest go through a
+  // tile.
+  Index direct_rows(Range rows, Range columns) const {
+    if (job_.lengths) return 0;
+    const Index most = rows_in_packets<T>(out_, rows);
+    if (padded_ == columns_.size) return most;
+    // What a ragged row overruns is mended only if one pass writes whole rows, and reads none.
+    const bool one_pass = depth_.pieces(pass_depth_) == 1 && columns.size == columns_.size &&
+                          pass_width(columns) >= columns.size;
+    return one_pass && job_.packed && !addend_ && !job_.normalize ? most / kMostRows * kMostRows
+                                                                  : 0;
   }
 
   const T* bias_at(Index row, Index column) const {
@@ -274,7 +272,6 @@ class Projector {
   const Range rows_, depth_, columns_;
   const Index padded_;  // columns, in whole packets
   const T clip_;
-  const bool direct_;  // whether the micro-kernel can write whole packets straight to `out`
   Buffer<T> bias_;
   // This depends on the matrix alone, so a row's result is the same in any batch.
   const Index pass_depth_ = even_piece(depth_.size, kPassDepth, kW);

@@ -37,13 +37,10 @@ class ColumnProjector {
         stride_(tile_stride<T>(width_)) {
     if (job.addend) addend_.emplace(*job.addend);
     if (job.bias_rows == 1) return;
-    // By column, and repeated for one more tile, so that a tile can start at any row.
-    const Index period = job.bias_rows;
-    T* line = cycle_.reserve(outputs_.size * (period + width_));
-    for (Index j = 0; j < outputs_.size; ++j, line += period + width_) {
-      for (Index i = 0; i < period; ++i) line[i] = static_cast<T>(job.bias[i * outputs_.size + j]);
-      for (Index i = period; i < period + width_; ++i) line[i] = line[i - period];
-    }
+    LoadScratch raw;
+    Loader<T>(repeated_bias(job, cycle_pitch_))
+        .load_transposed({0, cycle_pitch_}, outputs_, cycle_.reserve(outputs_.size * cycle_pitch_),
+                         cycle_pitch_, raw);
   }
 
   bool run() {
@@ -112,7 +109,9 @@ class ColumnProjector {
     });
     if (predux(poison) != 0) finite_ = false;
     if (direct) return;
-    const Index done = store_narrow(tile, stride_, by_row_, rows);
+    const Index done = outputs_.size < kW ? rows_in_packets<T>(by_row_, rows) : 0;
+    transpose_padded(tile, stride_, outputs_.size, done,
+                     reinterpret_cast<T*>(by_row_.at(rows.first, 0)), outputs_.size);
     const Range rest{rows.first + done, rows.size - done};
     if (!store(tile + done, stride_, out_, outputs_, rest, scratch.narrowed)) finite_ = false;
   }
@@ -125,7 +124,7 @@ class ColumnProjector {
                            output / kColumns * kColumns * depth + output % kColumns;
     const T* const addend = place.addend ? place.addend + output * stride : nullptr;
     T* const result = place.result + output * place.result_stride;
-    const Index pitch = job_.bias_rows + width_;
+    const Index pitch = cycle_pitch_;
     const T* const cycle = place.cycle ? place.cycle + output * pitch : nullptr;
     const bool biased = job_.bias && !cycle;
     T bias[Rows];
@@ -159,7 +158,8 @@ class ColumnProjector {
   std::optional<Loader<T>> addend_;
   const Range depth_, outputs_;
   const Index width_, stride_;
-  Buffer<T> cycle_;  // a bias of several rows
+  Buffer<T> cycle_;  // a bias of several rows, by column
+  const Index cycle_pitch_ = round_up(job_.bias_rows + width_, kW);
   const T clip_ = clip_limit<T>(job_.clip);
   std::atomic<bool> finite_{true};
 };

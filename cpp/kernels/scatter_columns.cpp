@@ -22,8 +22,9 @@ class ColumnScatter {
   using P = Packet<Real>;
   static constexpr bool kRounded = std::is_same_v<Lane, float>;
   static constexpr Index kW = kWidth<Arithmetic>, kStep = kW * Arithmetic::kGroup;
-  // Products summed in each lane. In float32, a quarter of kTileDepth more than halves the error.
+  // Products summed in each lane.
   static constexpr Index kChain = kTileDepth / (std::is_same_v<Lane, double> ? 2 : 4);
+  // `spread` is on the scale of chains of kTileDepth. A quarter of that more than halves the error.
   static constexpr double kSpreadShare = 0.5;
   static constexpr Index kTileRows = kChain * kStep, kStride = tile_stride<Real>(kTileRows);
 

@@ -17,15 +17,14 @@ bool holds_rows_of(const Samples& out) {
          out.features.dense(item) && reinterpret_cast<std::uintptr_t>(out.data) % item == 0;
 }
 
-// out[rows, :] = the transpose of the tile, as far as whole packets can be written: in a
-// contiguous array each runs on into the rows that follow. Returns the number of rows done.
+// How many of `rows` can be written to `out` in whole packets, in ascending order. A ragged row
+// runs on into those that follow, so they must adjoin it, and be among `rows`.
 template <class T>
-Index store_narrow(const T* tile, Index stride, const Samples& out, Range rows) {
-  const Index width = out.features.size();
-  if (width >= kLanes<T> || !holds_rows_of<T>(out) || out.rows.step() != width * out.item) return 0;
-  const Index done = std::max<Index>(0, rows.size - (kLanes<T> - 1) / width);
-  transpose_padded(tile, stride, width, done, reinterpret_cast<T*>(out.at(rows.first, 0)), width);
-  return done;
+Index rows_in_packets(const Samples& out, Range rows) {
+  const Index width = out.features.size(), overrun = round_up(width, kLanes<T>) - width;
+  if (!holds_rows_of<T>(out) || !out.features.even()) return 0;
+  if (overrun > 0 && out.rows.step() != width * out.item) return 0;
+  return std::max<Index>(0, rows.size - ceil_div(overrun, width));
 }
 
 // out[rows, columns] = tile. Returns false if a value overflowed on its way to float32.

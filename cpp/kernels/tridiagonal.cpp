@@ -72,8 +72,8 @@ class Triangle {
 }  // namespace
 
 // Each step's update waits for the next step's product, so that the two share a pass over memory.
-void tridiagonalize(double* matrix, Index n, double* diagonal, double* off_diagonal,
-                    double* factors) {
+double tridiagonalize(double* matrix, Index n, double* diagonal, double* off_diagonal,
+                      double* factors) {
   const Index order = round_up(n, kW), pitch = round_up(n, 2 * kCacheLine / sizeof(double));
   const Index threads = std::clamp<Index>(n / kRowsPerWorker, 1, num_threads());
   Buffer<double> vectors;
@@ -100,11 +100,10 @@ void tridiagonalize(double* matrix, Index n, double* diagonal, double* off_diago
       const P row = pmadd(pset1<P>(-w[k]), ploadu<P>(v + j), ploadu<P>(triangle.at(k, j)));
       pstoreu(u + j, pmadd(pset1<P>(-v[k]), ploadu<P>(w + j), row));
     }
-    diagonal[k] = u[k] * unit;
-    if (rest == 0) return;
+    diagonal[k] = u[k];
+    if (rest == 0) return unit;
     Values reflector(u + k + 1, rest);
     reflector.makeHouseholderInPlace(factors[k], off_diagonal[k]);
-    off_diagonal[k] *= unit;
     std::fill(u + first, u + k + 1, 0.0);
     reflector[0] = 1;
     Values(matrix + k * n + k + 1, rest) = reflector;

@@ -8,8 +8,9 @@
 namespace eigenwhite {
 
 // Gives T's n diagonal and n - 1 off-diagonal values, and replaces the matrix by the reflectors.
-void tridiagonalize(double* matrix, Index n, double* diagonal, double* off_diagonal,
-                    double* factors);
+// They are of order 1, as the solvers of such matrices need, in a unit that is returned.
+double tridiagonalize(double* matrix, Index n, double* diagonal, double* off_diagonal,
+                      double* factors);
 
 // Replaces each of `count` rows of n values, x, by Q x. The reflectors are overwritten.
 void apply_reflectors(double* reflectors, const double* factors, Index n, double* rows,

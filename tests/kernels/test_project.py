@@ -127,3 +127,14 @@ def test_columns_in_arrays_of_their_own(rng, threads, rows, outputs):
     assert Affine(Linear(weights), shift=shift).apply(columns, 1, out)
     assert_close(out, (X - shift) @ weights)
     assert_close(_native.scatter(Operand(columns), None, "float64")[0], X.T @ X)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("side", [2, 3])
+def test_results_whose_features_do_not_adjoin(rng, threads, dtype, side):
+    X, weights = values(rng, (1000, 4), dtype), rng.standard_normal((4, side * side))
+    flipped, planes = np.zeros((1001, side, side), dtype), np.zeros((side, 1000, side**2), dtype)
+    for whole, out in (flipped, flipped[:-1, ::-1]), (planes, planes[..., :side].swapaxes(0, 1)):
+        assert Affine(Linear(weights)).apply(X, 1, out)
+        assert_close(out.reshape(1000, -1), X @ weights)
+        assert np.count_nonzero(whole) == out.size

@@ -173,3 +173,12 @@ def test_each_float32_operator_with_weights(rng, shape):
     scatter = moments_of(table, counts, diagonal=shape[0] < shape[1], rounded=True)
     spectrum = solve_by_krylov(task.problem(scatter, table, counts), 0)
     assert_close(spectrum.eigenvalues.values, expected / (len(repeated) - 1), 1e-6)
+
+
+@pytest.mark.parametrize(("dtype", "gap"), [("f8", 1.5e-10), ("f4", 1.5e-6)])
+def test_krylov_finds_all_of_a_cluster_wider_than_its_block(rng, dtype, gap):
+    variances = np.r_[1 + gap * np.arange(17)[::-1], 0.5 * 0.6 ** np.arange(183) + 1e-5]
+    X = with_spectrum(rng, 300, variances).astype(dtype)
+    for seed in range(20):
+        model = ew.PCA(17, solver="krylov", random_state=seed).fit(X)
+        assert_close(model.explained_variance_, variances[:17], 1e-5)

@@ -126,11 +126,10 @@ def test_a_request_that_cannot_fit_is_refused_at_once():
     assert all(word in message for word in ("GB", "n_components", "PatchWhitener"))
 
 
-@pytest.mark.parametrize("half_life", [None, 50])
 @pytest.mark.parametrize("batches", [0, 2, 200])
 @pytest.mark.parametrize(("offset", "scale"), [(0, 1e-150), (0, 1e-300), (1e-135, 1e-145)])
-def test_minute_variances_never_pass_as_constant(rng, half_life, batches, offset, scale):
+def test_minute_variances_never_pass_as_constant(rng, batches, offset, scale):
     signs = np.resize([[1.0], [-1.0]], (200, 1))  # whose mean is exactly zero
     for X in (offset + scale * rng.standard_normal((200, 3)), offset + scale * signs):
         with pytest.raises(ValueError, match="too small"):
-            ew.PCA(half_life=half_life).fit(iter(np.split(X, batches)) if batches else X)
+            ew.PCA().fit(iter(np.split(X, batches)) if batches else X)

@@ -125,7 +125,16 @@ def test_a_feature_may_be_minute_in_some_batches(rng):
     assert_close(ew.PCA().fit(iter(np.split(X, 2))).get_covariance(), np.cov(X.T))
 
 
-def test_a_feature_that_stops_changing_fades_away(rng):
+@pytest.mark.parametrize("silent", [1, 3])
+def test_features_that_stop_changing_fade_away(rng, silent):
     X = rng.standard_normal((2000, 3))
-    X[50:, 2] = 0
-    assert ew.PCA(half_life=2).fit(iter(np.split(X, 20))).rank_ == 2
+    X[50:, :silent] = 0
+    assert ew.PCA(half_life=2).fit(iter(np.split(X, 20))).rank_ == 3 - silent
+
+
+def test_a_short_batch_too_far_from_the_earlier_ones_is_refused_at_once(rng):
+    X = rng.standard_normal((200, 3))
+    model = ew.PCA().partial_fit(X * [0, 1, 1] + [1e200, 0, 0])
+    with pytest.raises(ValueError, match="too large"):
+        model.partial_fit(X[:5])
+    assert model.rank_ == 2

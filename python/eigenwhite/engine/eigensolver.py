@@ -32,11 +32,12 @@ def eigh(matrix: Floats, wanted: int | Wanted = len, solver: str = "auto") -> tu
         return values, vectors[: count_of(values)]
     lapack.require_order(order)
     matrix = np.ascontiguousarray(matrix)
-    diagonal, off_diagonal, factors = _native.tridiagonalize(matrix)
+    diagonal, off_diagonal, unit, factors = _native.tridiagonalize(matrix)
     if solver == "auto" and order <= _EIGEN_LIMIT:
         values, vectors = _native.tridiagonal_eigh(diagonal, off_diagonal)
     else:
-        values, vectors = _by_lapack(diagonal, off_diagonal, count_of)
+        values, vectors = _by_lapack(diagonal, off_diagonal, lambda values: count_of(values * unit))
+    values *= unit
     count = count_of(values)
     vectors = vectors if count == len(vectors) else vectors[:count].copy()
     _native.apply_reflectors(matrix, factors, vectors)
@@ -50,15 +51,13 @@ def eigenvalues_of(matrix: Floats) -> Floats:
 
 def _by_lapack(diagonal: Floats, off_diagonal: Floats, wanted: Wanted) -> tuple[Floats, Floats]:
     few = _FEW * len(diagonal)
-    # Negated, so that the eigenvalues descend, and of order 1, which inverse iteration needs.
-    unit = -max(np.abs(diagonal).max(), np.abs(off_diagonal).max()) or -1.0
-    scaled = diagonal / unit, off_diagonal / unit
+    negated = -diagonal, -off_diagonal  # so that the eigenvalues descend
     if wanted(np.sort(diagonal)[::-1]) <= few:
-        values = lapack.tridiagonal_eigenvalues(*scaled)
-        count = wanted(values * unit)
+        values = 0 - lapack.tridiagonal_eigenvalues(*negated)
+        count = wanted(values)
         if count == 0:
-            return values * unit + 0, np.empty((0, len(values)))
-        if count <= few and np.diff(values[: count + 1]).min() > _DISTINCT:
-            return values * unit + 0, lapack.tridiagonal_eigenvectors(*scaled, values[:count])
-    values, vectors = lapack.tridiagonal_eigenpairs(*scaled)
-    return values * unit + 0, vectors
+            return values, np.empty((0, len(values)))
+        if count <= few and -np.diff(values[: count + 1]).max() > _DISTINCT * np.abs(values).max():
+            return values, lapack.tridiagonal_eigenvectors(*negated, -values[:count])
+    values, vectors = lapack.tridiagonal_eigenpairs(*negated)
+    return 0 - values, vectors

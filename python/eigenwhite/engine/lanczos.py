@@ -12,6 +12,8 @@ from .eigensolver import eigh
 from .operand import Operand, product, weighted_outer
 
 _MOST_STEPS = 5000
+# Values within this many tolerances may pass as converged while another of them is still unseen.
+_CLUSTER = 10
 
 
 @dataclass
@@ -38,7 +40,7 @@ def leading_pairs(search: Search, rng: np.random.Generator) -> tuple[Floats, Flo
         values = found[0]
         close = search.tolerance * values + search.noise * values[0]
         firsts = slice(0, max(0, len(values) - block))
-        repeated = values[firsts] - values[block - 1 : -1] <= close[firsts]
+        repeated = values[firsts] - values[block - 1 : -1] <= _CLUSTER * close[firsts]
         matters = values[firsts] - values[-1] > close[firsts]
         if search.steps or not (repeated & matters).any():
             break

@@ -100,7 +100,7 @@ class Problem:
         # Single rows of minute values have no variance of their own to show.
         faint = ~varying & (above_rounding | ((means > 0) & (means < _SMALLEST_DEVIATION)))
         # Under decaying weights, any feature that stops changing fades through that range.
-        if faint.any() and (scatter.weight == scatter.weight_squares or not varying.any()):
+        if scatter.weight == scatter.weight_squares and faint.any():
             raise out_of_range("small")
 
     def covariance(self) -> Floats:

@@ -14,7 +14,7 @@ from ..inputs.layout import Layout
 from ..inputs.table import Table, batches_of, is_stream
 from ..inputs.values import repeat_counts
 from ..storage.records import Record
-from .waiting import Waiting
+from .waiting import Waiting, harmless
 
 
 def weights_for(
@@ -64,7 +64,7 @@ class Stream(Record, tag="stream"):
         self, table: Table, layout: Layout, sample_weight: Data, half_life: float | None
     ) -> "Stream | None":
         """The stream with this batch added to those that wait, if it can be."""
-        if self.folded is None or self.folded.matrix.ndim == 1:
+        if self.folded is None or self.folded.matrix.ndim == 1 or not harmless(self.folded.mean):
             return None
         batch = Waiting.of(table, sample_weight, half_life)
         if batch is None:

@@ -13,7 +13,7 @@ _FEWEST_ROWS = 64
 _SAFE = 1e60  # no product of two smaller values, and a weight, is out of range
 
 
-def _harmless(values: Array) -> bool:
+def harmless(values: Array) -> bool:
     """Whether nothing in them can be refused later, when it is too late to refuse their batch."""
     if values.dtype == FLOAT64:
         return smallest(values) > -_SAFE and largest(values) < _SAFE
@@ -42,7 +42,7 @@ class Waiting(NamedTuple):
         counts = None
         if sample_weight is not None:
             counts = repeat_counts(sample_weight, table.batch_shape).copy()
-        if not (_harmless(batch) and (counts is None or _harmless(counts))):
+        if not (harmless(batch) and (counts is None or harmless(counts))):
             return None
         return cls((batch,), (counts,), table.rows, half_life)
 
