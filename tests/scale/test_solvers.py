@@ -7,7 +7,7 @@ from eigenwhite.engine.moments import Weights, moments_of
 from eigenwhite.engine.solve import Task
 from eigenwhite.inputs.table import Table
 from scipy import sparse
-from support import WHITENESS, assert_close, correlated, peak_bytes, whiteness
+from support import WHITENESS, assert_close, correlated, peak_bytes, whiteness, with_spectrum
 
 
 def decaying(rng, rows, features, dtype="f8"):
