@@ -1,7 +1,7 @@
 """A matrix that is its own mirror image, as a stationary kernel's is on a symmetric grid.
 
 Each of its eigenvectors is even or odd, so two problems of half the order give them all, for a
-quarter of the arithmetic (Cantoni and Butler, 1976).
+quarter of the arithmetic.
 """
 
 import math
