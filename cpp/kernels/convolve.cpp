@@ -133,13 +133,10 @@ class Convolver {
       ++input;
       if (++tap == line_end) input += pitch - width, line_end += width;
     } while (tap < taps);
-    const P limit = pset1<P>(clip_limit<T>(job_.clip));
-    P seen = poison;
-    sums.for_each([&](Index i, Index j, P sum) {
-      pstoreu(result + i * step + j * kLanes<T>,
-              checked_and_clipped(sum + pset1<P>(block.bias[i]), limit, seen));
-    });
-    poison = seen;
+    sums.add_each([&](Index i, Index) { return pset1<P>(block.bias[i]); });
+    sums.check_and_clip(clip_limit<T>(job_.clip), poison);
+    sums.for_each(
+        [&](Index i, Index j, P sum) { pstoreu(result + i * step + j * kLanes<T>, sum); });
   }
 
   const Convolution& job_;

@@ -138,20 +138,15 @@ class Filterer {
         __builtin_prefetch(out + i * stride + 2 * kColumns - 1 - j * kCacheLine / sizeof(T), 1, 2);
       });
     });
-    const auto sums =
-        multiply<Arithmetic, kBlockRows, Packets>(left, job_.terms, 1, panel, job_.terms);
+    auto sums = multiply<Arithmetic, kBlockRows, Packets>(left, job_.terms, 1, panel, job_.terms);
     T ragged[kBlockRows * kColumns];
     const bool whole = rows == kBlockRows && strip.size == Packets * kW;
     T* const to = whole ? out : ragged;
     const Index to_stride = whole ? stride : kColumns;
     const T* const bias = bias_.data() + strip.first;
-    const P limit = pset1<P>(limit_);
-    P seen = poison;
-    sums.for_each([&](Index i, Index j, P sum) {
-      pstoreu(to + i * to_stride + j * kW,
-              checked_and_clipped(sum + ploadu<P>(bias + j * kW), limit, seen));
-    });
-    poison = seen;
+    sums.add_each([&](Index, Index j) { return ploadu<P>(bias + j * kW); });
+    sums.check_and_clip(limit_, poison);
+    sums.for_each([&](Index i, Index j, P sum) { pstoreu(to + i * to_stride + j * kW, sum); });
     for (Index i = 0; !whole && i < rows; ++i) {
       std::copy_n(ragged + i * kColumns, strip.size, out + i * stride);
     }

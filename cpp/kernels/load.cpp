@@ -90,15 +90,14 @@ void prepare_row(T* row, Index size, const Preparation& how) {
 }  // namespace
 
 Lookahead::Lookahead(const Samples& samples, Range rows, Range features, Index steps) {
-  if (samples.columns && rows.size > 0 && features.size > 0) {
+  if (rows.size <= 0 || features.size <= 0) return;
+  if (samples.columns) {
     rows_ = rows, strips_ = features.size;
     enter(&samples.columns[features.first]);
     quota_ = ceil_div(strips_ * ceil_div(rows.size * samples.item, kCacheLine), steps);
     return;
   }
-  if (rows.size <= 0 || samples.columns || samples.picks || !samples.rows.even() ||
-      !samples.features.even())
-    return;
+  if (samples.picks || !samples.rows.even() || !samples.features.even()) return;
   const bool by_column = samples.column_major();
   if (!by_column && !samples.features.dense(samples.item)) return;
   strip_ = samples.at(rows.first, features.first);

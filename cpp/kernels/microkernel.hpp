@@ -15,6 +15,8 @@ constexpr Index kBlockRows = 4, kBlockPackets = 4;
 #else
 constexpr Index kBlockRows = 4, kBlockPackets = 2;
 #endif
+// A block of one packet takes this many rows, to have enough independent sums.
+constexpr Index kMostRows = 8;
 
 template <class T>
 struct Floating {
@@ -118,7 +120,7 @@ struct BlockSums {
     unrolled<Rows>([&](auto i) { unrolled<Packets>([&](auto j) { at[i][j] += term(i, j); }); });
   }
 
-  // checked_and_clipped() for each register, with no clipping where `limit` leaves all as it is.
+  // The last step of a result: leaves NaN in `poison` unless all are finite, and clips to +-limit.
   template <class T>
   EIGEN_ALWAYS_INLINE void check_and_clip(T limit, Register& poison) {
     Register seen = poison;

@@ -19,7 +19,7 @@ constexpr Index kCachedBytes = 800 << 10;     // weights that cost little to fet
 constexpr Index kResultBytes = 2 << 20;       // a thread's block of the result
 constexpr Index kMaxColumns = 384;            // of weights packed on the way; else twice this
 constexpr Index kColumnMajorRows = 64;        // loaded together, to use whole cache lines
-constexpr Index kLoneRowPanels = 3, kMostRows = 8;
+constexpr Index kLoneRowPanels = 3;
 
 template <class T>
 constexpr Index kColumns = kPanel<Floating<T>>;
@@ -144,7 +144,8 @@ class Projector {
           T* const to = result + i * stride + j;
           P value = addend_ ? ploadu<P>(to) : P{};
           value += bias ? ploadu<P>(bias + j) : P{};
-          pstoreu(to, checked_and_clipped(value, pset1<P>(clip_), poison));
+          poison = poisoned(poison, value);
+          pstoreu(to, clipped(value, pset1<P>(clip_)));
         }
       }
     }
@@ -210,13 +211,12 @@ class Projector {
       for (Index s = strips - 1; s >= 0 && part.size > 1; --s) {
         with_packets<Arithmetic>(pass.columns.size - s * kColumns<T>, [&](auto packets) {
           Range rest{0, part.size};
-          // One packet of columns needs more rows, to have enough independent sums.
           if constexpr (packets == 1) rest = multiply_rows(Constant<kMostRows>{}, packets, rest, s);
           rest = multiply_rows(Constant<kBlockRows>{}, packets, rest, s);
           multiply_rows(Constant<2>{}, packets, rest, s);
         });
       }
-      // A lone row takes several panels at once, for the same reason.
+      // A lone row takes several panels at once, to have enough independent sums.
       for (Index s = 0; s < strips && part.size % 2; s += kLoneRowPanels) {
         with_packets<Arithmetic, kLoneRowPanels * kBlockPackets>(
             pass.columns.size - s * kColumns<T>,

@@ -18,7 +18,7 @@ constexpr Index kStageBytes = 24 << 10;         // loaded at a time: stays in th
 constexpr Index kPrivateSlabBytes = 384 << 10;  // one thread's packed samples: stay in L2
 constexpr Index kSharedSlabBytes = 4 << 20;     // packed samples that all threads read
 constexpr Index kPartialBytes = 3 << 20;        // the most that a thread's own totals may take
-constexpr Index kRowsPerPass = 4;               // packed together; a multiple of every kGroup
+constexpr Index kRowsPerPass = kPacketsPerPass;
 
 // Y'Y for a `depth` x `order` matrix Y, which is the operand or its transpose. Y is packed a slab
 // of tiles at a time, and each tile's lower triangle of products is added to float64 totals.
@@ -30,7 +30,6 @@ class SymmetricProduct {
   static constexpr Index kW = kWidth<Arithmetic>, kColumns = kPanel<Arithmetic>;
   static constexpr Index kTileRows = kTileDepth * Arithmetic::kGroup;
   static constexpr Index kPanelLanes = kTileDepth * kColumns;
-  static constexpr bool kExact = std::is_same_v<Arithmetic, Exact>;
 
   struct Scratch {
     LoadScratch raw;
@@ -207,19 +206,12 @@ class SymmetricProduct {
       Lane* to = lanes + column / kColumns * panel_step + column % kColumns;
       P sum{};
       for (Index i = 0; i < padded; i += kRowsPerPass) {
-        P values[kRowsPerPass], terms[kRowsPerPass];
+        P values[kRowsPerPass];
         unrolled<kRowsPerPass>([&](auto k) {
           values[k] = j < columns.size ? ploadu<P>(stage + (i + k) * stride + j) : P{};
-          if constexpr (std::is_same_v<Lane, float>) values[k] *= scale;
-          terms[k] = values[k];
         });
-        if (!kExact && weighted) {
-          unrolled<kRowsPerPass>([&](auto k) {
-            values[k] *= pset1<P>(roots[i + k]);
-            terms[k] = values[k] * pset1<P>(roots[i + k]);
-          });
-        }
-        sum += (terms[0] + terms[1]) + (terms[2] + terms[3]);
+        sum += weigh_pass<Arithmetic>(values, scale, weighted,
+                                      [&](Index k) { return pset1<P>(roots[i + k]); });
         unrolled<kRowsPerPass / Arithmetic::kGroup>([&](auto k) {
           write(to, Arithmetic::merge(values + k * Arithmetic::kGroup));
           to += kColumns;
@@ -325,8 +317,7 @@ bool symmetric_product(const ScatterJob& job, Products products, const ScatterRe
 
 bool scatter(const Operand& operand, const double* weights, Products products,
              const ScatterResult& result) {
-  return symmetric_product({operand, products == Products::exact ? nullptr : weights, false},
-                           products, result);
+  return symmetric_product({operand, weights, false}, products, result);
 }
 
 void gram(const Operand& operand, Products products, double* matrix) {

@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <cmath>
-#include <vector>
 
 #include "kernels/load.hpp"
 #include "runtime/pool.hpp"
@@ -90,8 +89,8 @@ class ColumnScatter {
 
   // Turns each column of the tile into lanes, in place, and adds its weighted values to `sums`.
   void prepare(Real* tile, Range rows, Real factor, double* sums) const {
-    constexpr Index kPass = 4;  // packets, a multiple of every kGroup
-    const Index loaded = round_up(rows.size, kW), padded = round_up(rows.size, kPass * kW);
+    const Index loaded = round_up(rows.size, kW),
+                padded = round_up(rows.size, kPacketsPerPass * kW);
     Real roots[kTileRows];
     const bool weighted = job_.weights;
     if (weighted) set_roots(job_.weights, rows, padded, roots);
@@ -99,22 +98,13 @@ class ColumnScatter {
     for (Index j = 0; j < order_; ++j, tile += kStride) {
       std::fill(tile + loaded, tile + padded, Real{0});
       P sum{};
-      for (Index i = 0; i < padded; i += kPass * kW) {
-        P values[kPass], terms[kPass];
-        unrolled<kPass>([&](auto k) {
-          values[k] = ploadu<P>(tile + i + k * kW);
-          if constexpr (kRounded) values[k] *= pset1<P>(factor);
-          terms[k] = values[k];
-        });
-        if (weighted) {
-          unrolled<kPass>([&](auto k) {
-            values[k] *= ploadu<P>(roots + i + k * kW);
-            terms[k] = values[k] * ploadu<P>(roots + i + k * kW);
-          });
-        }
-        sum += (terms[0] + terms[1]) + (terms[2] + terms[3]);
+      for (Index i = 0; i < padded; i += kPacketsPerPass * kW) {
+        P values[kPacketsPerPass];
+        unrolled<kPacketsPerPass>([&](auto k) { values[k] = ploadu<P>(tile + i + k * kW); });
+        sum += weigh_pass<Arithmetic>(values, pset1<P>(factor), weighted,
+                                      [&](Index k) { return ploadu<P>(roots + i + k * kW); });
         if (std::is_same_v<Lane, double> && !weighted) continue;
-        unrolled<kPass / Arithmetic::kGroup>([&](auto k) {
+        unrolled<kPacketsPerPass / Arithmetic::kGroup>([&](auto k) {
           write(tile + i / Arithmetic::kGroup + k * kW,
                 Arithmetic::merge(values + k * Arithmetic::kGroup));
         });

@@ -34,6 +34,26 @@ void set_roots(const double* weights, Range rows, Index padded, Real* roots) {
   std::fill(roots + rows.size, roots + padded, Real{0});
 }
 
+constexpr Index kPacketsPerPass = 4;  // a multiple of every kGroup
+
+// Multiplies a pass's packets by the tile's factor and, if `weighted`, by root(k). Returns the sum
+// of their weighted values.
+template <class Arithmetic, class P, class Root>
+EIGEN_ALWAYS_INLINE P weigh_pass(P* values, P factor, bool weighted, Root root) {
+  P terms[kPacketsPerPass];
+  unrolled<kPacketsPerPass>([&](auto k) {
+    if constexpr (std::is_same_v<typename Arithmetic::Lane, float>) values[k] *= factor;
+    terms[k] = values[k];
+  });
+  if (!std::is_same_v<Arithmetic, Exact> && weighted) {
+    unrolled<kPacketsPerPass>([&](auto k) {
+      values[k] *= root(k);
+      terms[k] = values[k] * root(k);
+    });
+  }
+  return (terms[0] + terms[1]) + (terms[2] + terms[3]);
+}
+
 bool suits_columns(const ScatterJob& job, Products products);
 
 // Returns whether any product underflowed.

@@ -10,7 +10,6 @@ namespace {
 
 constexpr Index kStagedRows = 32;      // loaded once for both products
 constexpr Index kDepth = 256;          // of a piece of V, which stays in the L1 cache
-constexpr Index kMostRows = 8;         // of a block
 constexpr Index kPassesPerFlush = 16;  // whose products are summed before the sum moves to float64
 
 template <class T>
@@ -69,7 +68,7 @@ class ScatterTimes {
   template <Index Packets>
   void there_and_back(const T* stage, Range rows, Index p, T* along, T* sums,
                       Lookahead& ahead) const {
-    constexpr Index kRows = Packets == 1 ? kMostRows : kBlockRows;  // enough independent sums
+    constexpr Index kRows = Packets == 1 ? kMostRows : kBlockRows;
     std::fill_n(along, kStagedRows * kColumns, T{0});
     for (Index d = 0; d < features_.pieces(kDepth); ++d) {
       const Range depth = features_.piece(d, kDepth);

@@ -216,13 +216,6 @@ EIGEN_ALWAYS_INLINE P clipped(P value, P limit) {
   return pmax(pmin(value, limit), -limit);
 }
 
-// The last step of a result.
-template <class P>
-EIGEN_ALWAYS_INLINE P checked_and_clipped(P value, P limit, P& poison) {
-  poison = poisoned(poison, value);
-  return clipped(value, limit);
-}
-
 template <class T>
 T clip_limit(double clip) {
   return static_cast<T>(std::min<double>(clip, std::numeric_limits<T>::max()));

@@ -82,7 +82,7 @@ def _all_null(problem: Problem, directions: Floats, most_variance: float) -> boo
         return True
     if problem.table is None:
         return False
-    if len(directions) == 1:
+    if len(directions) == 1:  # the usual case, which needs no call to LAPACK
         basis = directions / math.hypot(*directions[0].tolist())
     else:
         basis = lapack.orthonormal_rows(directions)

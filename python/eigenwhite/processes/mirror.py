@@ -24,10 +24,12 @@ def eigh_by_halves(matrix: Floats, wanted: Wanted) -> tuple[Floats, Floats] | No
     `wanted` is asked about each half's eigenvalues, and must want no fewer for seeing only those.
     """
     order = len(matrix)
+    if order < _FEWEST:
+        return None
     pairs, half = order // 2, (order + 1) // 2
     top, mirrored = matrix[:half], matrix[::-1, ::-1][:half]
     slack = _SLACK * matrix.diagonal().max()
-    if order < _FEWEST or any(np.abs(top[:n] - mirrored[:n]).max() > slack for n in (1, half)):
+    if any(np.abs(top[:n] - mirrored[:n]).max() > slack for n in (1, half)):
         return None
     top = (top + mirrored) / 2
     near, far = top[:, :half], top[:, ::-1][:, :half]

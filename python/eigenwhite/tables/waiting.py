@@ -35,10 +35,10 @@ class Waiting(NamedTuple):
         """None for a batch that can't wait, or is long enough not to."""
         if not (table.in_memory and 0 < table.rows < _enough_rows(table.features)):
             return None
-        batch = np.array(table.whole(), order="C").reshape(table.rows, table.features)
         # A copy would forget the coarser columns of a mixed DataFrame.
-        if isinstance(table.roundoff, np.ndarray) or table.roundoff != ROUNDOFF[batch.dtype]:
+        if isinstance(table.roundoff, np.ndarray) or table.roundoff != ROUNDOFF[table.data.dtype]:
             return None
+        batch = np.array(table.whole(), order="C").reshape(table.rows, table.features)
         counts = None
         if sample_weight is not None:
             counts = repeat_counts(sample_weight, table.batch_shape).copy()

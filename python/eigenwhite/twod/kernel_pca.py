@@ -12,13 +12,14 @@ from ..engine.affine import Affine, Linear
 from ..engine.eigensolver import eigh
 from ..engine.moments import NonFiniteError, accumulate, merge, moments_of
 from ..engine.operand import Operand, materialize, product
+from ..engine.solve import enough
 from ..engine.spectrum import orient
 from ..inputs import parameters
 from ..inputs.table import Table
 from ..spectral import frozen
 from ..storage.records import Record
 from .base import StackTransformer
-from .moments import usable
+from .moments import require_in_range
 from .stacks import StackLayout
 
 _KERNEL_VALUES = 1 << 19
@@ -146,7 +147,8 @@ class KernelTwoDPCA(StackTransformer[KernelState], tag="KernelTwoDPCA"):
             parameters.flag("flatten", self.flatten),
         )
         layout, table = StackLayout.of(X, self.image_shape, self.channel_axis, True)
-        pixels = usable(moments_of(table, None, diagonal=True), 1)
+        pixels = enough(moments_of(table, None, diagonal=True), 1)
+        require_in_range(pixels)
         mean, lines = layout.as_planes(pixels.mean[None])[0], layout.planes[0] * layout.planes[1]
         rows = table.rows * lines
         most = min(rows, parameters.integer("n_landmarks", self.n_landmarks, 1))

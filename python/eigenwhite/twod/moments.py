@@ -1,7 +1,6 @@
 """The mean image and the G matrices, in a form that merges."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from .._types import FLOAT32, Array, Floats, Shape
 from ..engine import accuracy
 from ..engine.moments import Scatter, Weights, merge, moments_of, out_of_range
 from ..engine.operand import Operand, exact_origin, largest
-from ..engine.solve import enough
 from ..inputs.table import Table
 from ..inputs.values import RESULT
 from ..storage.records import Record
@@ -35,12 +33,10 @@ def line_scatter(
     return _native.scatter(Operand(lines, lines.ndim - 1, shift), weights, products)[0]
 
 
-def usable(pixels: Scatter | None, ddof: float, *error: Any) -> Scatter:
-    """The pixels' moments, unless they are of too few images, or every variance is minute."""
-    pixels = enough(pixels, ddof, *error)
+def require_in_range(pixels: Scatter) -> None:
+    """Refuse images whose every variance is minute."""
     if 0 < largest(pixels.diagonal) < pixels.weight * accuracy.FLOAT64_VARIANCES[0]:
         raise out_of_range("small")
-    return pixels
 
 
 def rounds(table: Table, pixels: Scatter) -> bool:

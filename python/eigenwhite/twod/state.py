@@ -8,13 +8,14 @@ from .. import chunked, memory
 from .._types import Data
 from ..engine.gains import GainRule
 from ..engine.moments import Weights
+from ..engine.solve import enough
 from ..errors import not_fitted
 from ..inputs.table import Table, batches_of, is_stream
 from ..inputs.values import repeat_counts
 from ..progress import each
 from ..storage.records import Record
 from .bases import Bases, Basis
-from .moments import ImageMoments, sides_for, usable
+from .moments import ImageMoments, require_in_range, sides_for
 from .stacks import StackLayout
 
 
@@ -64,7 +65,7 @@ class TwoDState(Record, tag="twod_state"):
     def solved(self) -> Bases:
         if self.bases is None:
             settings, moments = self.settings, self.moments
-            usable(moments.pixels, settings.ddof, not_fitted)
+            require_in_range(enough(moments.pixels, settings.ddof, not_fitted))
             sides = {
                 side: Basis.of(moments, side, settings.rules[side], settings.center, settings.ddof)
                 for side in sides_for(settings.side, moments.layout.planes)
