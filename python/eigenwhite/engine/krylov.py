@@ -147,7 +147,9 @@ def solve_by_krylov(
         rest = (problem.total - values.sum()) / (most - len(values))
         return bool(spent <= budget and values[settled - 1] > _FLAT * rest)
 
-    rounded = problem.scatter.error is not None if formed else single and not sparse
+    factor = (1 if problem.scale is None else problem.scale.max()) / math.sqrt(problem.total)
+    in_range = factor < accuracy.FLOAT32_RANGE[1] ** 2
+    rounded = problem.scatter.error is not None if formed else single and in_range and not sparse
     for wide in (False, True) if rounded else (True,):
         noise = accuracy.FLOAT64_ERROR if wide else _FLOAT32_NOISE
         if formed:
