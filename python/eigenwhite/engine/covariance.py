@@ -61,8 +61,12 @@ def solve_directly(problem: Problem) -> Spectrum | None:
         if most_error + solver_error > bound * values[kept - 1]:
             if errors is None:
                 errors = product(vectors[:kept] ** 2, uncertainty[:, None])[:, 0]
-            gains = problem.rule.gains(eigenvalues).values[:kept]
-            if ((errors[:kept] + solver_error) * gains**2).max() > bound:
+            gains = problem.rule.gains(eigenvalues)
+            squares = gains.values[:kept] ** 2
+            if gains.active < (rank if gains.complete else len(values)):
+                # Which directions are kept depends on λ itself, however small their gains are.
+                squares = (squares > 0) / values[:kept]
+            if ((errors[:kept] + solver_error) * squares).max() > bound:
                 return None
     return problem.spectrum(eigenvalues, problem.embedded(vectors[:kept]), None, _NAME)
 

@@ -1,7 +1,7 @@
 """What a decomposition yields, and the rules for signs and null directions."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -52,8 +52,8 @@ class Spectrum(Record, tag="spectrum"):
     eigenvalues: Eigenvalues
     # The non-null axes that are kept, as orthonormal rows. None if they are the features' own.
     axes: Floats | None
-    # The rows that read each axis's coordinate off y. They equal `axes` in exact arithmetic, and
-    # are set only where whitening needs more than the axes' own precision.
+    # The rows that read each axis's coordinate off y. On the samples they equal `axes` in exact
+    # arithmetic, and are set only where whitening needs more than the axes' own precision.
     duals: Floats | None
     mean: Floats | None
     mean_low: Floats | None
@@ -61,6 +61,19 @@ class Spectrum(Record, tag="spectrum"):
     deviations: Floats  # of y's features
     ddof: float
     solver: str
+
+    def with_bounded_duals(self) -> "Spectrum":
+        """With rows of unit length, so that no weight of a regularised map exceeds its gains.
+
+        A dual's error on feature j is √λᵢ/σⱼ times its axis's, so each entry comes from the better
+        of the two. Beside null directions, duals lean along them, and only the axes will do.
+        """
+        if self.duals is None or self.axes is None:
+            return self
+        if self.eigenvalues.rank < np.count_nonzero(self.deviations):
+            return replace(self, duals=None)
+        finer = self.deviations**2 > self.eigenvalues.values[: len(self.duals), None]
+        return replace(self, duals=np.where(finer, self.duals, self.axes))
 
     def components(self, count: int) -> Floats:
         """`count` orthonormal rows: the axes, then null directions."""

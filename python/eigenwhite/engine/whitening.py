@@ -46,7 +46,10 @@ class Whitening(Record, tag="whitening"):
         count = None
         if form == "standardize" and rule.n_components is None:
             count = spectrum.eigenvalues.features
-        whitening = cls(spectrum, rule.gains(spectrum.eigenvalues, count), form)
+        gains = rule.gains(spectrum.eigenvalues, count)
+        if gains.eps or gains.shrinkage or rule.rcond:
+            spectrum = spectrum.with_bounded_duals()
+        whitening = cls(spectrum, gains, form)
         if form == "cholesky" and (column := whitening._dependent_feature()) is not None:
             label = f" ({labels[column]!r})" if labels else ""
             raise ValueError(
