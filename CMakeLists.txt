@@ -64,6 +64,7 @@ function(add_kernels isa)
     cpp/kernels/scatter_times.cpp
     cpp/kernels/shrink.cpp
     cpp/kernels/sparse.cpp
+    cpp/kernels/survey.cpp
     cpp/kernels/tridiagonal.cpp
     cpp/runtime/pool.cpp)
   target_include_directories(${name} SYSTEM PRIVATE cpp/third_party/eigen)

@@ -12,6 +12,7 @@
 #include "kernels/project.hpp"
 #include "kernels/scatter_times.hpp"
 #include "kernels/sparse.hpp"
+#include "kernels/survey.hpp"
 #include "runtime/buffer.hpp"
 
 // threadpoolctl finds these through the module's file name.
@@ -47,6 +48,24 @@ py::tuple bind_moments(const py::tuple& samples, py::handle weights, double tota
   }
   return py::make_tuple(mean, mean_low, matrix, rounded ? py::object(spread) : py::none(),
                         report.finite, report.underflowed, report.off_centre);
+}
+
+// A few rows take less time than releasing the GIL would.
+py::tuple bind_survey(const py::tuple& samples, py::handle weights) {
+  const Operand operand = operand_of(samples);
+  require(operand.rows() > 0, "there are no samples");
+  Doubles result({Index{kSurveyRows}, operand.features()});
+  const bool whole =
+      survey(operand.samples, doubles_of(weights, operand.rows()), result.mutable_data());
+  return py::make_tuple(result, whole);
+}
+
+void bind_count_bits(const py::tuple& samples, py::handle weights, py::handle result) {
+  const Operand operand = operand_of(samples);
+  const double* const row_weights = doubles_of(weights, operand.rows());
+  double* const values = values_of<double>(result, kSurveyRows * operand.features());
+  const WithoutGil released;
+  count_bits(operand.samples, row_weights, values);
 }
 
 py::tuple bind_scatter(const py::tuple& samples, py::handle weights, const std::string& products) {
@@ -179,6 +198,8 @@ py::dict build_info() {
 PYBIND11_MODULE(EIGENWHITE_MODULE, module) {
   using namespace eigenwhite;
   module.def("moments", bind_moments);
+  module.def("survey", bind_survey);
+  module.def("count_bits", bind_count_bits);
   module.def("scatter", bind_scatter);
   module.def("scatter_times", bind_scatter_times);
   module.def("gram", bind_gram);

@@ -22,6 +22,10 @@ def moments(
 ) -> tuple[Floats, Floats, Floats, Floats | None, bool, bool, bool]:
     """Returns mean, mean_low, matrix, spread, finite, underflowed, off_centre."""
 
+def survey(samples: Operand, weights: Floats | None, /) -> tuple[Floats, bool]:
+    """Returns the (6, D) survey of a few rows as they are stored, and whether they were all."""
+
+def count_bits(samples: Operand, weights: Floats | None, survey: Floats, /) -> None: ...
 def scatter(
     samples: Operand, weights: Floats | None, products: Products, /
 ) -> tuple[Floats, Floats]:
