@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kernels/load.hpp"
+#include "kernels/survey.hpp"
 #include "runtime/pool.hpp"
 #include "runtime/underflow.hpp"
 
@@ -19,27 +20,51 @@ using Values = Eigen::Map<ArrayXd>;
 // bear a z of 4, and a pilot that costs less.
 constexpr Index kPilotRows = 32;
 constexpr double kDiagonalLeeway = 16;
+constexpr double kMinuteReach = 1e-12;
 constexpr Index kStripColumns = 8192, kStageColumns = 128;
 constexpr Index kStageBytes = 16 << 10;
 constexpr Index kExactRows = 512;  // whose 8-bit squares float32 can sum exactly
 
-// The mean of a strided sample of the rows that have weight, taken about the first of them so
-// that a constant column comes out exact.
-ArrayXd pilot_mean(const Operand& plain, const double* weights, bool diagonal) {
+struct Pilot {
+  ArrayXd mean, reach;  // the reach is the furthest of the rows from the first
+};
+
+// From a strided sample of the rows that have weight. The mean is taken about the first of them,
+// so that a constant column comes out exact.
+Pilot pilot_of(Operand plain, const double* weights, bool diagonal) {
+  plain.shift = nullptr;
   const Loader<double> loader(plain);
   const Index n = plain.rows(), d = plain.features();
-  const Index gap =
-      n / std::min(n, diagonal ? std::clamp<Index>(n / 8, 4, kPilotRows) : kPilotRows);
+  const std::vector<Index> rows =
+      spread_rows(n, weights, diagonal ? std::clamp<Index>(n / 8, 4, kPilotRows) : kPilotRows);
   LoadScratch scratch;
-  ArrayXd first = ArrayXd::Zero(tile_stride<double>(d)), row(first.size()), sum = ArrayXd::Zero(d);
-  Index count = 0;
-  // The growing jitter keeps the stride from locking on to periodic data.
-  for (Index i = 0; i < n; i += weights && weights[i] == 0 ? 1 : gap + (gap > 2) * (count % 3)) {
-    if (weights && weights[i] == 0) continue;
-    loader.load({i, 1}, {0, d}, count == 0 ? first.data() : row.data(), row.size(), scratch);
-    if (count++ > 0) sum += (row - first).head(d);
+  ArrayXd first = ArrayXd::Zero(tile_stride<double>(d)), row(first.size());
+  Pilot pilot{ArrayXd::Zero(d), ArrayXd::Zero(diagonal ? 0 : d)};
+  for (const Index i : rows) {
+    loader.load({i, 1}, {0, d}, i == rows[0] ? first.data() : row.data(), row.size(), scratch);
+    if (i == rows[0]) continue;
+    pilot.mean += (row - first).head(d);
+    if (!diagonal) pilot.reach = pilot.reach.max((row - first).head(d).abs());
   }
-  return first.head(d) + sum / static_cast<double>(count);
+  pilot.mean = first.head(d) + pilot.mean / static_cast<double>(rows.size());
+  return pilot;
+}
+
+// The scatter in float32, with minute columns magnified by a power of two while they are
+// multiplied. Their products would otherwise underflow.
+bool rounded_scatter(Operand operand, const double* weights, const ArrayXd& reach,
+                     const ScatterResult& result) {
+  const auto minute = reach > 0 && reach < kMinuteReach;
+  if (!minute.any()) return scatter(operand, weights, Products::float32, result);
+  const Index d = reach.size();
+  const auto factor = [](double size) { return std::ldexp(1.0, std::min(100, -std::ilogb(size))); };
+  const ArrayXd scale = minute.select(reach, 1.0).unaryExpr(factor), undo = scale.inverse();
+  operand.scale = scale.data();
+  const bool underflowed = scatter(operand, weights, Products::float32, result);
+  for (Index i = 0; i < d; ++i) Values(result.matrix + i * d, d) *= undo[i] * undo;
+  Values(result.sums, d) *= undo;
+  Values(result.spread, d) *= undo.square();
+  return underflowed;
 }
 
 // sums = sum of w_i y_i and squares = sum of w_i y_i^2, where a stage's rows are summed in T.
@@ -114,25 +139,29 @@ PassReport moments(Operand operand, const double* weights, double total, Product
                    bool diagonal, double* mean, double* mean_low, double* matrix, double* spread) {
   const Index d = operand.features();
   const bool exact = products == Products::exact;
+  const bool rounded = products == Products::float32 && !diagonal;
   const auto representable = [&](double value) {
-    return products == Products::float32 && !diagonal ? static_cast<float>(value) : value;
+    return rounded ? static_cast<float>(value) : value;
   };
+  Pilot pilot;
+  if (rounded || !(exact || operand.shift)) pilot = pilot_of(operand, weights, diagonal);
   ArrayXd shift;
   if (exact) {
     shift.setConstant(d, operand.samples.dtype == Dtype::u8 ? 128 : 0);
   } else if (operand.shift) {
     shift = Eigen::Map<const ArrayXd>(operand.shift, d).unaryExpr(representable);
   } else {
-    shift = pilot_mean(operand, weights, diagonal).unaryExpr(representable);
+    shift = pilot.mean.unaryExpr(representable);
   }
   operand.shift = shift.data();
 
   ArrayXd sums(d);
   PassReport report{};
   const auto sum_columns = exact ? column_sums<float> : column_sums<double>;
-  report.underflowed = diagonal
-                           ? sum_columns(operand, weights, sums.data(), matrix)
-                           : scatter(operand, weights, products, {matrix, sums.data(), spread});
+  const ScatterResult result{matrix, sums.data(), spread};
+  report.underflowed = diagonal  ? sum_columns(operand, weights, sums.data(), matrix)
+                       : rounded ? rounded_scatter(operand, weights, pilot.reach, result)
+                                 : scatter(operand, weights, products, result);
 
   // Exact sums first move, exactly, to the whole number nearest the mean, so nothing cancels.
   const ArrayXd step = exact ? ArrayXd((sums / total).round()) : ArrayXd::Zero(d);
