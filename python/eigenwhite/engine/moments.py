@@ -11,7 +11,7 @@ from .._types import FLOAT32, Floats
 from ..inputs.table import Table
 from ..inputs.values import RESULT
 from ..storage.records import Record
-from . import accuracy
+from . import accuracy, survey
 from .operand import Operand, largest, product, reciprocal, smallest, weighted_outer
 from .sparse import column_moments
 
@@ -66,10 +66,12 @@ class Scatter(Record, tag="scatter"):
     matrix: Floats
     error: Floats | None  # the diagonal's uncertainty, if it has float32 products in it
     single: bool  # whether the samples were of a dtype that gives float32
-    roundoff: float | Floats  # the relative error of a stored value
+    roundoff: float | Floats  # the relative error of a value of the stored dtype
     # Beside a diagonal `matrix`, the whole scatter along the orthonormal rows of `basis`.
     basis: Floats | None = None
     sketch: Floats | None = None
+    survey: Floats | None = None  # of the values as they were stored, unless they were 8-bit
+    row_squares: float = math.inf  # Σw², where a row is one sample whatever its weight
 
     @classmethod
     def of_matrix(cls, matrix: Floats, weight: float, weight_squares: float) -> "Scatter":
@@ -88,6 +90,11 @@ class Scatter(Record, tag="scatter"):
         return self.weight * (self.weight / self.weight_squares)
 
     @property
+    def samples(self) -> float:
+        """How many samples the covariance rests on. With weights under 1, it exceeds `count`."""
+        return self.weight * (self.weight / min(self.weight_squares, self.row_squares or math.inf))
+
+    @property
     def diagonal(self) -> Floats:
         return self.matrix if self.matrix.ndim == 1 else self.matrix.diagonal()
 
@@ -100,11 +107,11 @@ class Scatter(Record, tag="scatter"):
 
     def rounding(self) -> Floats:
         """The deviation that rounding the stored values adds to each feature."""
-        return self.roundoff * self._sizes()
+        return survey.own_roundoff(self.survey, self.roundoff) * self._sizes()
 
     def rounded_by(self, rounding: Floats) -> "Scatter":
         """For derived features, which keep their source's rounding though its offset has gone."""
-        return replace(self, roundoff=rounding * reciprocal(self._sizes()))
+        return replace(self, roundoff=rounding * reciprocal(self._sizes()), survey=None)
 
     def along(self, basis: Floats) -> Floats:
         """The scatter of the samples' coordinates in this basis."""
@@ -123,6 +130,8 @@ class Scatter(Record, tag="scatter"):
             matrix=self.matrix * factor,
             error=None if self.error is None else self.error * factor,
             sketch=None if self.sketch is None else self.sketch * factor,
+            survey=survey.decayed(self.survey, factor),
+            row_squares=self.row_squares * factor * factor,
         )
 
 
@@ -151,6 +160,9 @@ def merge(first: Scatter | None, second: Scatter | None) -> Scatter | None:
         along = product(basis, between[:, None])
         sketch = product(along, along.T, onto=first.along(basis) + second.along(basis))
     errors = [part.error for part in (first, second) if part.error is not None]
+    surveys = survey.merged(first.survey, second.survey)
+    if surveys is not None and second.count <= 1:  # which has no gaps of its own
+        surveys = survey.with_gaps(surveys, gap, second.weight)
     return Scatter(
         weight,
         first.weight_squares + second.weight_squares,
@@ -162,6 +174,8 @@ def merge(first: Scatter | None, second: Scatter | None) -> Scatter | None:
         np.maximum(first.roundoff, second.roundoff),
         basis,
         sketch,
+        surveys,
+        first.row_squares + second.row_squares,
     )
 
 
@@ -184,14 +198,15 @@ def accumulate(
     rounded: bool = False,
     single: bool = False,
     roundoff: float | Floats = 0.0,
+    surveyed: bool = False,
 ) -> Scatter | None:
     """One block's moments. `rounded` allows float32 products, for data that can be read again."""
     if weights is None:
         values, weight = None, float(samples.rows)
-        weight_squares = weight
+        weight_squares = row_squares = weight
     else:
         values, weight = weights.values, float(weights.values.sum())
-        weight_squares = float(weights.squares.sum())
+        weight_squares, row_squares = float(weights.squares.sum()), _sum_of_squares(values)
     if weight_squares == 0:
         return None
     products: Products = "float32" if rounded else "float64"
@@ -220,7 +235,13 @@ def accumulate(
     if underflowed and spread is None:
         _keep_faint(samples, mean, matrix, weight)
     error = None if spread is None else spread * accuracy.FLOAT32_PRODUCT_ERROR
-    return Scatter(weight, weight_squares, mean, mean_low, matrix, error, single, roundoff)
+    seen = survey.survey_of(samples, values, roundoff) if surveyed else None
+    moments = weight, weight_squares, mean, mean_low, matrix, error
+    return Scatter(*moments, single, roundoff, None, None, seen, row_squares)
+
+
+def _sum_of_squares(values: Floats) -> float:
+    return float(np.einsum("i,i", values, values))
 
 
 def _keep_faint(samples: Operand, mean: Floats, matrix: Floats, weight: float) -> None:
@@ -246,8 +267,11 @@ def _sparse_moments(table: Table, weights: Weights | None, single: bool) -> Scat
             mean, diagonal = column_moments(block, part and part.values, weight)
             if not diagonal.max() < weight * accuracy.FLOAT64_VARIANCES[1]:
                 raise out_of_range("large")
-            moments = (mean, np.zeros_like(mean), diagonal, None)
-            total = merge(total, Scatter(weight, squares, *moments, single, table.roundoff))
+            moments = weight, squares, mean, np.zeros_like(mean), diagonal, None
+            row_squares = _sum_of_squares(part.values) if part else weight
+            total = merge(total, Scatter(*moments, single, table.roundoff, row_squares=row_squares))
+    if total is not None and table.data.matrix.nnz:
+        total.survey = survey.of_sparse(table.data.matrix.data, table.features, table.roundoff)
     return total
 
 
@@ -286,6 +310,7 @@ def moments_of(
                 rounded=rounded,
                 single=single,
                 roundoff=table.roundoff,
+                surveyed=True,
             )
         except NonFiniteError as error:
             table.require_finite()

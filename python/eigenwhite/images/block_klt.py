@@ -51,7 +51,7 @@ class BlockState(Record, tag="block_state"):
         for stack in images.stacks(working=True):
             for _, region in blocks.regions(stack.pixels, self.size):
                 samples = Operand(blocks.blocks_of(region, self.size), 3)
-                self.scatter = merge(self.scatter, moments_in(stack, samples))
+                self.scatter = merge(self.scatter, moments_in(stack, samples, surveyed=True))
 
     def solved(self) -> Whitening:
         if self.solution is None:

@@ -8,13 +8,13 @@ import numpy as np
 
 from .. import memory
 from .._types import FLOAT32, Array, Floats, Shape
-from ..engine import accuracy
+from ..engine import accuracy, survey
 from ..engine.moments import NonFiniteError, Scatter, Weights, accumulate, merge
 from ..engine.operand import Operand, Preparation
 from ..engine.solve import Task
 from ..inputs.image_layout import ImageLayout
 from ..inputs.images import Images, Stack
-from ..inputs.values import RESULT, ROUNDOFF
+from ..inputs.values import RESULT, roundoff_of
 from . import lags
 from .geometry import windows
 from .selection import Patches, Selection
@@ -59,7 +59,7 @@ def moments_in(
     factor = None if weights is None or weights.min() < weights.max() else weights.item(0)
     relative = Weights.relative(weights) if weights is not None and factor is None else None
     try:
-        scatter = accumulate(samples, relative, roundoff=ROUNDOFF[stack.pixels.dtype], **options)
+        scatter = accumulate(samples, relative, roundoff=roundoff_of(stack.pixels.dtype), **options)
     except NonFiniteError as error:
         stack.require_finite()
         raise ValueError(*error.args) from None
@@ -75,19 +75,28 @@ def patch_moments(
     rounded: bool = False,
 ) -> Scatter | None:
     """`rounded` allows float32 products, for dtypes that give float32."""
-    total = None
+    total, surveyed = None, None
     for stack, picks, weights in selection:
         pixels, part = stack.pixels, None
         if picks is None and preparation is None and not diagonal and lags.pays(pixels, size):
-            part = lags.scatter_of_all(pixels, size, ROUNDOFF[pixels.dtype])
+            part = lags.scatter_of_all(pixels, size, roundoff_of(pixels.dtype))
         if part is None:
             samples = Operand(windows(pixels, size), 3, picks=picks, preparation=preparation)
             single = rounded and RESULT[pixels.dtype] is FLOAT32
             part = moments_in(
                 stack, samples, weights, diagonal=diagonal, rounded=single, single=single
             )
+        if part is not None and stack is not surveyed:
+            part.survey, surveyed = _survey_of(pixels, size, preparation is None), stack
         total = merge(total, part)
     return total
+
+
+def _survey_of(pixels: Array, size: Shape, raw: bool) -> Floats | None:
+    """Each place in a patch has its channel's survey. Normalised patches have other gaps."""
+    channels = survey.survey_of(Operand(pixels, 3), None, roundoff_of(pixels.dtype))
+    channels = channels if raw else survey.decayed(channels, 0)
+    return None if channels is None else np.tile(channels, size[0] * size[1])
 
 
 def pixel_moments(selection: Selection) -> Scatter | None:

@@ -10,7 +10,16 @@ from .. import progress
 from .._types import Array, Data, Floats, Shape
 from . import frames
 from .sparse import SparseRows, is_sparse
-from .values import ROUNDOFF, Locator, as_array, at_index, readable, readable_dtype, require_finite
+from .values import (
+    ROUNDOFF,
+    Locator,
+    as_array,
+    at_index,
+    readable,
+    readable_dtype,
+    require_finite,
+    roundoff_of,
+)
 
 _BLOCK_BYTES = 1 << 24
 _STEP_VALUES = 1 << 20  # the least work for one step of a progress bar
@@ -83,7 +92,7 @@ class Table:
         self.in_memory = readable_as_stored and type(data) is np.ndarray
         if self.labels is None:
             self.dtype = dtype if readable_as_stored else readable_dtype(dtype, name)
-            self.roundoff = ROUNDOFF[self.dtype]
+            self.roundoff = roundoff_of(self.dtype)
 
     def _unwrap(self, data: Data) -> Any:
         if library := frames.library_of(data):

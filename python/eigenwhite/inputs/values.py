@@ -24,7 +24,13 @@ RESULT = {
     dtype: FLOAT32 if dtype.itemsize <= 2 or dtype == FLOAT32 else FLOAT64 for dtype in ROUNDOFF
 }
 
+# NumPy lacks bfloat16, so its values are held as float32 that remembers their rounding.
+_FROM_BFLOAT16 = np.dtype(np.float32, metadata={"roundoff": 2.0**-8})
 _SCAN_VALUES = 1 << 16
+
+
+def roundoff_of(dtype: np.dtype[Any]) -> float:
+    return dtype.metadata.get("roundoff", ROUNDOFF[dtype]) if dtype.metadata else ROUNDOFF[dtype]
 
 
 def at_index(index: Shape) -> str:
@@ -55,8 +61,8 @@ def as_array(data: Data, name: str) -> Array:
         if data.device.type != "cpu":
             raise TypeError(f"{name} is a tensor on {data.device}. Move it with .cpu().")
         data = data.detach().resolve_conj().resolve_neg()
-        if str(data.dtype) == "torch.bfloat16":  # which NumPy lacks
-            data = data.float()
+        if str(data.dtype) == "torch.bfloat16":
+            data = data.float().numpy().view(_FROM_BFLOAT16)
     if hasattr(data, "getpalette") and data.mode == "P":  # its values would be palette indices
         data = data.convert("RGB")
     if getattr(getattr(data, "dtype", None), "hasobject", False) and data.ndim == 1 and len(data):

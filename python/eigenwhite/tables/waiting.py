@@ -7,7 +7,7 @@ import numpy as np
 from .._types import FLOAT64, Array, Data, Floats
 from ..engine.operand import largest, smallest
 from ..inputs.table import Table
-from ..inputs.values import ROUNDOFF, repeat_counts
+from ..inputs.values import repeat_counts, roundoff_of
 
 _FEWEST_ROWS = 64
 _SAFE = 1e60  # no product of two smaller values, and a weight, is out of range
@@ -36,7 +36,9 @@ class Waiting(NamedTuple):
         if not (table.in_memory and 0 < table.rows < _enough_rows(table.features)):
             return None
         # A copy would forget the coarser columns of a mixed DataFrame.
-        if isinstance(table.roundoff, np.ndarray) or table.roundoff != ROUNDOFF[table.data.dtype]:
+        if isinstance(table.roundoff, np.ndarray) or table.roundoff != roundoff_of(
+            table.data.dtype
+        ):
             return None
         batch = np.array(table.whole(), order="C").reshape(table.rows, table.features)
         counts = None
@@ -51,7 +53,11 @@ class Waiting(NamedTuple):
         return self.rows >= _enough_rows(self.batches[0].shape[1])
 
     def takes(self, later: "Waiting") -> bool:
-        return later.half_life == self.half_life and later.batches[0].dtype == self.batches[0].dtype
+        ours, theirs = self.batches[0].dtype, later.batches[0].dtype
+        return later.half_life == self.half_life and (ours, ours.metadata) == (
+            theirs,
+            theirs.metadata,
+        )
 
     def followed_by(self, later: "Waiting") -> "Waiting":
         return Waiting(
@@ -63,7 +69,7 @@ class Waiting(NamedTuple):
 
     def together(self) -> tuple[Table, Floats | None]:
         """All the rows, and their weights if any has one."""
-        table = Table(np.concatenate(self.batches)).arrange(None)
+        table = Table(np.concatenate(self.batches).view(self.batches[0].dtype)).arrange(None)
         if all(counts is None for counts in self.counts):
             return table, None
         pairs = zip(self.batches, self.counts, strict=True)
