@@ -4,7 +4,7 @@ import importlib
 from types import ModuleType
 
 from . import covariances, kernels
-from .errors import AmplificationWarning, NotFittedError, TooLargeError
+from .errors import AmplificationWarning, NotFittedError, RankWarning, TooLargeError
 from .images.block_klt import BlockKLT
 from .images.contrast import normalize_contrast
 from .images.denoising import denoise
@@ -34,6 +34,7 @@ __all__ = [
     "Moments",
     "NotFittedError",
     "PatchWhitener",
+    "RankWarning",
     "Recognizer",
     "TooLargeError",
     "TwoDPCA",

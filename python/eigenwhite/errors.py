@@ -3,6 +3,9 @@
 import functools
 import sys
 import warnings
+from collections.abc import Sequence
+
+_LISTED = 8
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -14,7 +17,18 @@ class TooLargeError(MemoryError, ValueError):
 
 
 class AmplificationWarning(UserWarning):
-    """Exact whitening of few samples will amplify unseen data."""
+    """There are so few samples that exact whitening amplifies unseen data."""
+
+
+class RankWarning(UserWarning):
+    """Columns or directions were judged to hold only rounding, and aren't whitened."""
+
+
+def listed(indices: Sequence[int], names: Sequence[str] | None) -> str:
+    """The first few indices, or their names, for a message."""
+    shown = [repr(names[i]) if names else str(i) for i in indices[:_LISTED]]
+    more = f" and {len(indices) - _LISTED} more" if len(indices) > _LISTED else ""
+    return ", ".join(shown) + more or "none"
 
 
 @functools.cache

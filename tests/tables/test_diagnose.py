@@ -26,7 +26,7 @@ def test_constant_and_dependent_features_in_mixed_units(rng):
 @pytest.mark.parametrize("rows", [60, 150, 2000])
 def test_amplification_predicts_unseen_data(rng, rows):
     X, unseen = np.split(correlated(rng, rows + 5000, 100), [rows])
-    model = ew.Whitener().fit(X)
+    model = ew.Whitener(eps=0).fit(X)
     actual = np.square(model.transform(unseen)).mean() / np.square(model.transform(X)).mean()
     assert ew.diagnose(X).amplification == pytest.approx(actual, rel=0.35)
 

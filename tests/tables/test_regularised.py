@@ -6,7 +6,7 @@ import eigenwhite as ew
 import mpmath
 import numpy as np
 import pytest
-from support import WHITENESS, correlated
+from support import WHITENESS, assert_close, correlated
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:.*zca-cor:UserWarning", "ignore::eigenwhite.AmplificationWarning"
@@ -115,3 +115,13 @@ def test_patches_with_a_minute_channel(rng):
     image = rng.standard_normal((60, 60, 3)) * [1, 1e-30, 1]
     model = ew.PatchWhitener(3, center_patches=False, shrinkage=0, eps=0.01).fit(image)
     assert np.abs(model.whitening_).max() == pytest.approx(10)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("options", [{"shrinkage": 0.1}, {"eps": 1e-12}], ids=str)
+def test_regularising_mixed_units_warns(rng, options):
+    X = correlated(rng, 2000, 12) * np.repeat([1e-5, 1e-13], 6)  # volts and teslas
+    with pytest.warns(UserWarning, match=r'6, 7, 8, 9, 10, 11 .*method="zca-cor"'):
+        model = ew.Whitener(**options).fit(X)
+    assert_close(model.whitening_, ew.reference.whitening_matrix(np.cov(X.T), **options), 1e-9)
+    assert ew.Whitener("zca-cor", **options).fit_transform(X).var(axis=0).min() > 0.1

@@ -68,7 +68,8 @@ def solve_directly(problem: Problem) -> Spectrum | None:
                 squares = (squares > 0) / values[:kept]
             if ((errors[:kept] + solver_error) * squares).max() > bound:
                 return None
-    return problem.spectrum(eigenvalues, problem.embedded(vectors[:kept]), None, _NAME)
+    axes = problem.embedded(vectors[:kept])
+    return problem.unless_cliff(problem.spectrum(eigenvalues, axes, None, _NAME))
 
 
 def _all_null(problem: Problem, directions: Floats, most_variance: float) -> bool:

@@ -28,34 +28,43 @@ class Gains(Record, tag="gains"):
 @dataclass
 class GainRule(Record, tag="gain_rule"):
     n_components: int | float | None = None
-    eps: float | str = 0.0
+    eps: float | str | None = 0.0  # None is "auto", with a warning if that isn't 0
     eps_floor: bool = False
     shrinkage: float | str = 0.0
     rcond: float | None = None
 
     @classmethod
     def checked(
-        cls, n_components: Any, eps: Any, eps_mode: Any, shrinkage: Any, rcond: Any
+        cls, n_components: Any, eps: Any, eps_mode: Any, shrinkage: Any, rcond: Any, method: Any
     ) -> "GainRule":
         if not isinstance(eps, str):
-            eps = parameters.number("eps", eps)
+            eps = parameters.optional(parameters.number, "eps", eps)
         elif eps not in ("auto", "plateau"):
             _share_of_largest(eps)
         if not isinstance(shrinkage, str):
             shrinkage = parameters.number("shrinkage", shrinkage, 0, 1)
         elif shrinkage != "oas":
             raise ValueError(f"shrinkage must be from 0 to 1, or 'oas', not {shrinkage!r}.")
+        rcond = parameters.optional(parameters.number, "rcond", rcond, 0, 1)
+        chosen = n_components is not None or shrinkage or rcond
+        if eps is None and (chosen or method in ("standardize", "cholesky")):
+            eps = 0.0
         return cls(
             parameters.components(n_components),
             eps,
             parameters.choice("eps_mode", eps_mode, ("add", "floor")) == "floor",
             shrinkage,
-            None if rcond is None else parameters.number("rcond", rcond, 0, 1),
+            rcond,
         )
 
     @property
     def needs_all_eigenvalues(self) -> bool:
         return self.eps == "plateau" or self.shrinkage == "oas"
+
+    @property
+    def judges(self) -> bool:
+        """Whether whitening by this rule drops dead columns and cliffs."""
+        return self.rcond != 0
 
     def examined(self, values: Floats, total: float) -> int:
         """How many leading directions a solver must get right, given rough eigenvalues."""
@@ -86,10 +95,12 @@ class GainRule(Record, tag="gain_rule"):
         level = shrinkage * spectrum.total / spectrum.features
         shrunk = (1 - shrinkage) * values[:live] + level if shrinkage else values[:live]
 
-        if not isinstance(self.eps, str):
+        if self.eps is None or self.eps == "auto":
+            limit = spectrum.samples / 2
+            ample = live <= limit and not shrinkage
+            eps = 0.0 if ample else self._smallest_safe_eps(values[:live], shrunk, limit)
+        elif not isinstance(self.eps, str):
             eps = self.eps
-        elif self.eps == "auto":
-            eps = self._smallest_safe_eps(values[:live], shrunk, spectrum.count / 2)
         elif self.eps == "plateau":
             eps = plateau(spectrum)
         else:

@@ -47,7 +47,8 @@ def solve_by_gram(problem: Problem) -> Spectrum | None:
         if error + FLOAT64_ERROR * values[0] > bound * values[kept - 1]:
             return None
     mixtures = mixtures[:kept] / np.sqrt(values[:kept, None] * problem.divisor)
-    return problem.spectrum(eigenvalues, product(mixtures, problem.samples(array)), None, "gram")
+    axes = product(mixtures, problem.samples(array))
+    return problem.unless_cliff(problem.spectrum(eigenvalues, axes, None, "gram"))
 
 
 def _largest_square(rows: Floats) -> float:

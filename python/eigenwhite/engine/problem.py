@@ -11,7 +11,9 @@ from . import accuracy
 from .gains import GainRule
 from .moments import Scatter, Weights, out_of_range, scatter_along
 from .operand import Operand, largest, product, reciprocal, smallest
+from .rank import dead_features, may_reach_cliff
 from .spectrum import Eigenvalues, Spectrum, orient
+from .survey import own_roundoff
 
 _SMALLEST_DEVIATION = math.sqrt(accuracy.FLOAT64_VARIANCES[0])
 
@@ -20,7 +22,8 @@ class Problem:
     """The second moments of y = (x − centre)·scale.
 
     `center` is True for the mean, False for zero, or a vector. With `standardize`, scale is 1/σ,
-    and otherwise `units`. `table` is the data itself, if it can be read again.
+    and otherwise `units`. `table` is the data itself, if it can be read again. `judged` turns
+    on the rules for dead columns and cliffs.
     """
 
     def __init__(
@@ -34,10 +37,12 @@ class Problem:
         units: Floats | None = None,
         table: Table | None = None,
         weights: Weights | None = None,
+        judged: bool = False,
     ) -> None:
         self.scatter, self.rule, self.table, self.weights = scatter, rule, table, weights
         self.features, self.count = len(scatter.mean), scatter.count
         self.ddof, self.divisor = ddof, scatter.divisor(ddof)
+        self.judged = judged
         self.promise = accuracy.PROMISES[scatter.single, table is not None]
 
         self.centre: Floats | None = scatter.mean
@@ -54,17 +59,22 @@ class Problem:
         deviations = np.sqrt(variances)
 
         self.varying: Array | None = None  # which features aren't constant, unless all
-        sizes, rounding = deviations, self._rounding(deviations)
-        if rounding is not None:
-            sizes, margin = (
-                np.maximum(deviations, rounding / self.promise.floor),
-                deviations - rounding,
-            )
-            if smallest(margin) < _SMALLEST_DEVIATION:
+        sizes = deviations
+        # A wide table has more directions to choose from than samples to average over.
+        reach = max(2.0, 1 + math.sqrt(self.features / scatter.samples))
+        if (rounding := self._rounding(deviations, reach)) is not None:
+            sizes = np.maximum(deviations, rounding * (reach / self.promise.floor))
+            if smallest(margin := deviations - 2 * rounding) < _SMALLEST_DEVIATION:
                 self.varying = (margin > 0) & (variances >= accuracy.FLOAT64_VARIANCES[0])
                 self._require_in_range(self.varying, margin > 0)
-                deviations, sizes = deviations * self.varying, sizes * self.varying
-                variances = variances * self.varying
+                deviations = deviations * self.varying
+        self.dead = dead_features(deviations, scatter) if judged and not standardize else ()
+        if self.dead:
+            self.varying = deviations > 0
+            self.varying[list(self.dead)] = False
+        if self.varying is not None:
+            deviations, sizes = deviations * self.varying, sizes * self.varying
+            variances = variances * self.varying
 
         self.scale = units
         if standardize:
@@ -80,17 +90,16 @@ class Problem:
         self.sizes = sizes
         self._variances = variances
 
-    def _rounding(self, deviations: Floats) -> Floats | None:
-        """The most that rounding the stored values can add to a direction's deviation.
+    def _rounding(self, deviations: Floats, reach: float) -> Floats | None:
+        """The most that rounding the stored values can add to each feature's deviation.
 
-        None if that is plainly under the floor for every feature, as it usually is.
+        None if `reach` times that is plainly under the floor for every feature, as it usually is.
         """
         mean, least = self.scatter.mean, smallest(deviations)
-        # A wide table has more directions to choose from than samples to average over.
-        share = self.scatter.roundoff * max(2.0, 1 + math.sqrt(self.features / self.count))
+        share = own_roundoff(self.scatter.survey, self.scatter.roundoff)
         if isinstance(share, float) and least > 2 * _SMALLEST_DEVIATION:
             most = math.hypot(least, largest(mean), smallest(mean))
-            if share * most < self.promise.floor * least:
+            if reach * share * most < self.promise.floor * least:
                 return None
         return np.hypot(deviations, mean) * share
 
@@ -146,7 +155,8 @@ class Problem:
         return reciprocal(self.sizes)
 
     def eigenvalues(self, values: Floats, rank: int) -> Eigenvalues:
-        return Eigenvalues(values, rank, self.total, self.features, self.count)
+        samples = self.scatter.samples
+        return Eigenvalues(values, rank, self.total, self.features, self.count, False, samples)
 
     def spectrum(
         self, eigenvalues: Eigenvalues, axes: Floats | None, duals: Floats | None, solver: str
@@ -169,7 +179,16 @@ class Problem:
             self.deviations,
             self.ddof,
             solver,
+            self.dead,
         )
+
+    def unless_cliff(self, spectrum: Spectrum) -> Spectrum | None:
+        """A solver's result, unless only the features scaled alike can settle its rank."""
+        found, axes = spectrum.eigenvalues, spectrum.axes
+        if not self.judged or axes is None:
+            return spectrum
+        values = found.values[: found.rank]
+        return None if may_reach_cliff(values, axes, self.deviations, found.samples) else spectrum
 
     def embedded(self, rows: Floats) -> Floats:
         """Rows over the varying features, with zeros for the constant ones."""

@@ -8,6 +8,7 @@ from .accuracy import FLOAT64_ERROR, ROUNDOFF64
 from .eigensolver import eigh
 from .operand import product, weighted_outer
 from .problem import Problem
+from .rank import above_cliff
 from .spectrum import Spectrum
 
 
@@ -38,12 +39,15 @@ def spectrum_from_scaled(
     problem: Problem, values: Floats, vectors: Floats, solver: str
 ) -> Spectrum:
     """The spectrum of C = S·VᵀΛV·S, given the non-null Λ and V over the varying features."""
-    rank = len(values)
-    variances = np.zeros(problem.features)
-    if rank == 0:
+    above_floor, variances = len(values), np.zeros(problem.features)
+    if above_floor == 0:
         axes = np.empty((0, problem.features))
         return problem.spectrum(problem.eigenvalues(variances, 0), axes, None, solver)
     sizes = problem.restricted(problem.sizes)
+    if problem.judged:
+        stretch = sizes / problem.restricted(problem.deviations)
+        values, vectors = above_cliff(values, vectors, stretch, problem.scatter.samples)
+    rank = len(values)
     roots = np.sqrt(values)[:, None]
     factor = roots * vectors * sizes
     rotation, deviations, axes = lapack.svd(factor, sizes)
@@ -53,7 +57,9 @@ def spectrum_from_scaled(
         # Λ^−½·V·S⁻¹ whitens, and so does any rotation of it, however inexact.
         duals = problem.embedded(product((rotation * deviations).T, vectors / roots / sizes))
     eigenvalues = problem.eigenvalues(variances, rank)
-    return problem.spectrum(eigenvalues, problem.embedded(axes), duals, solver)
+    spectrum = problem.spectrum(eigenvalues, problem.embedded(axes), duals, solver)
+    spectrum.cliff = above_floor - rank
+    return spectrum
 
 
 def _axes_suffice(

@@ -42,6 +42,7 @@ class Task(Record, tag="task"):
     projection: int | None = None  # whiten in this many random directions
 
     units: Floats | None = None  # multiply each feature by this first
+    judged: bool = False  # apply the rules for dead columns and cliffs
 
     def __post_init__(self) -> None:
         if self.solver in _ITERATIVE and self.rule.needs_all_eigenvalues:
@@ -93,6 +94,7 @@ class Task(Record, tag="task"):
             units=self.units,
             table=table,
             weights=weights,
+            judged=self.judged,
         )
 
 

@@ -25,6 +25,10 @@ class Eigenvalues(Record, tag="eigenvalues"):
     features: int
     count: float  # N
     partial: bool = False  # whether only the leading ones were computed
+    samples: float = 0.0  # how many the covariance rests on, if weights under 1 make that above N
+
+    def __post_init__(self) -> None:
+        self.samples = max(self.samples, self.count)
 
     @property
     def most(self) -> int:
@@ -61,6 +65,8 @@ class Spectrum(Record, tag="spectrum"):
     deviations: Floats  # of y's features
     ddof: float
     solver: str
+    dead: tuple[int, ...] = ()  # the features that were judged to be constant
+    cliff: int = 0  # how many directions were judged to be null
 
     def with_bounded_duals(self) -> "Spectrum":
         """With rows of unit length, so that no weight of a regularised map exceeds its gains.

@@ -8,10 +8,9 @@ import numpy as np
 from .. import memory
 from .._cached import cached
 from .._types import Array, Floats
-from ..errors import AmplificationWarning, warn
 from ..inputs import parameters
 from ..storage.records import Record
-from . import accuracy, lapack
+from . import accuracy, cautions, lapack
 from .affine import Affine, Linear, diagonal_map
 from .gains import GainRule, Gains
 from .operand import product, reciprocal, weighted_outer
@@ -50,6 +49,7 @@ class Whitening(Record, tag="whitening"):
         if gains.eps or gains.shrinkage or rule.rcond:
             spectrum = spectrum.with_bounded_duals()
         whitening = cls(spectrum, gains, form)
+        cautions.of_rank(spectrum, labels)
         if form == "cholesky" and (column := whitening._dependent_feature()) is not None:
             label = f" ({labels[column]!r})" if labels else ""
             raise ValueError(
@@ -58,7 +58,9 @@ class Whitening(Record, tag="whitening"):
                 "shrinkage, or use method='zca'."
             )
         if rule.n_components is None and form not in ("rotate", "standardize"):
-            whitening._warn_if_amplifying()
+            cautions.of_few_samples(spectrum, rule, gains)
+        if gains.null and spectrum.scale is None:
+            cautions.of_units(spectrum, gains.null**-2, labels)
         return whitening
 
     @property
@@ -197,16 +199,6 @@ class Whitening(Record, tag="whitening"):
         if self.form == "cholesky":
             basis = lapack.orthonormal_rows(product(basis, self.matrix.T))
         return product(whitened, basis.T)
-
-    def _warn_if_amplifying(self) -> None:
-        gains, count = self.gains, self.spectrum.eigenvalues.count
-        exact = not gains.eps and not gains.shrinkage
-        if exact and self.spectrum.eigenvalues.rank > count / 2 and self.active > count / 2:
-            warn(
-                f"Whitening {self.active} directions exactly from only {count:g} samples will "
-                'amplify unseen data. Set eps="auto", or keep fewer n_components.',
-                AmplificationWarning,
-            )
 
     def _symmetric(self, gains: Floats, null: float, dense: bool = False) -> Affine:
         """null·I + Σ (gᵢ − null)·axisᵢ·dualᵢᵀ, with no square matrix where the rank is low."""

@@ -69,7 +69,7 @@ class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhiten
         contrast_eps: None takes 1% of the mean patch variance, so that flat patches stay flat.
         shrinkage: As for `Whitener`. 0 gives the textbook formula.
         eps: As for `Whitener`, on top of the shrinkage.
-        rcond: Drop directions with λ ≤ rcond·λmax.
+        rcond: As for `Whitener`.
         clip: Limit the output, of patches or of images, to ±clip.
         random_projection: Project on this many random directions, and whiten there.
         stride: The spacing of the patches that `transform` blends.
@@ -136,7 +136,9 @@ class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhiten
             parameters.flag("normalize_contrast", self.normalize_contrast),
             optional(parameters.number, "contrast_eps", self.contrast_eps),
         )
-        rule = GainRule.checked(self.n_components, self.eps, "add", self.shrinkage, self.rcond)
+        rule = GainRule.checked(
+            self.n_components, self.eps, "add", self.shrinkage, self.rcond, self.method
+        )
         form, standardize = parse_method(self.method, rule)
         task = Task(
             rule,
@@ -145,6 +147,7 @@ class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhiten
             diagonal=form == "standardize",
             seed=parameters.seed(self.random_state),
             projection=optional(integer, "random_projection", self.random_projection, 1),
+            judged=form != "standardize" and rule.judges,
         )
         require_no_gaps(stride := parameters.pair("stride", self.stride), sampling.size)
         return PatchSettings(

@@ -70,6 +70,7 @@ class TableEstimator(SpectrumAttributes, Transformer[TableState]):
             parameters.choice("solver", self.solver, SOLVERS),
             parameters.seed(self.random_state),
             projection,
+            judged=form not in ("rotate", "standardize") and rule.judges,
         )
         half_life = self.half_life
         half_life = None if half_life is None else parameters.positive("half_life", half_life)

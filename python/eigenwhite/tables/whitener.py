@@ -31,10 +31,13 @@ class Whitener(WhiteningAttributes, TableEstimator, tag="Whitener"):
             "cholesky" factors the truncated covariance, which gives k columns.
         eps: Added to each eigenvalue, in the data's variance units. Or a rule: "auto" (the least
             that keeps unseen data from being amplified), "plateau" (the noise level of the
-            spectrum) or a share of the largest eigenvalue, such as "0.1%".
+            spectrum) or a share of the largest eigenvalue, such as "0.1%". None is "auto", which
+            is 0 given twice as many samples as directions. But it is 0 for "cholesky" and
+            "standardize", and beside `n_components`, `shrinkage` or a positive `rcond`.
         eps_mode: "add" for λ + eps, or "floor" for max(λ, eps).
         shrinkage: s in λ′ = (1 − s)·λ + s·trace/D, which is free of the data's scale, or "oas".
-        rcond: Drop directions with λ ≤ rcond·λmax.
+        rcond: Drop directions with λ ≤ rcond·λmax. 0 keeps the dead columns and the directions
+            behind a cliff, which are otherwise dropped with a `RankWarning`.
         clip: Limit the output to ±clip.
         normalize: Then scale each sample to unit length.
         random_projection: Project on this many random orthonormal directions, and whiten there.
@@ -58,7 +61,7 @@ class Whitener(WhiteningAttributes, TableEstimator, tag="Whitener"):
         method: str = "auto",
         n_components: int | float | None = None,
         *,
-        eps: float | str = 0.0,
+        eps: float | str | None = None,
         eps_mode: str = "add",
         shrinkage: float | str = 0.0,
         rcond: float | None = None,
@@ -90,7 +93,7 @@ class Whitener(WhiteningAttributes, TableEstimator, tag="Whitener"):
 
     def _settings(self) -> Settings:
         rule = GainRule.checked(
-            self.n_components, self.eps, self.eps_mode, self.shrinkage, self.rcond
+            self.n_components, self.eps, self.eps_mode, self.shrinkage, self.rcond, self.method
         )
         form, standardize = parse_method(self.method, rule)
         return self._shared_settings(
