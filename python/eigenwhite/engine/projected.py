@@ -8,11 +8,13 @@ import numpy as np
 from .._cached import cached
 from .._types import Array, Floats
 from ..inputs.table import Block, Table
+from . import survey
 from .affine import Affine, Linear
 from .moments import Scatter, Weights
 from .operand import Operand, product
 from .solve import Task, solve_moments
 from .spectrum import orient
+from .swamping import require_unswamped
 from .whitening import Whitening
 
 
@@ -103,8 +105,15 @@ def whitening_of(
     inner = inner.rounded_by(
         np.sqrt(np.einsum("ij,ij,j->i", basis, basis, scatter.rounding() ** 2))
     )
+    inner.row_squares = scatter.row_squares
+    if table is None:
+        inner.survey = survey.derived(
+            scatter.survey, lambda gaps: np.einsum("ij,ij,j->i", basis, basis, gaps)
+        )
     rows = table and _ProjectedTable(table, basis, centre, problem.centre_low)
     spectrum = solve_moments(replace(task, center=False), inner, rows, weights)
+    if table is not None and spectrum.eigenvalues.rank < len(basis):
+        require_unswamped(task.problem(scatter, table, weights))
     if spectrum.axes is not None:  # the sign rule applies to the axes among the real features
         orient(product(spectrum.axes, basis), spectrum.axes, spectrum.duals)
     whitening = Whitening.of(spectrum, task.rule, form)

@@ -21,6 +21,7 @@ from .moments import Scatter, Weights, moments_of
 from .problem import Problem
 from .spectrum import Spectrum
 from .svd import solve_by_svd
+from .swamping import may_be_swamped, require_unswamped
 
 _ITERATIVE = ("krylov", "randomized")
 SOLVERS = ("auto", "covariance", "gram", "svd", *_ITERATIVE)
@@ -151,7 +152,13 @@ def solve_moments(
     problem = task.problem(enough(scatter, task.ddof), table, weights)
     if not task.diagonal:
         Size(problem.count, problem.features, task.rule.n_components).require_room("covariance")
-    return _from_covariance(task, problem) or solve_rescaled(problem)
+    return _unswamped(problem, _from_covariance(task, problem) or solve_rescaled(problem))
+
+
+def _unswamped(problem: Problem, spectrum: Spectrum) -> Spectrum:
+    if spectrum.axes is not None and may_be_swamped(problem, spectrum.eigenvalues):
+        require_unswamped(problem)
+    return spectrum
 
 
 class Plan(NamedTuple):
@@ -184,6 +191,17 @@ def solve_table(
     task: Task, table: Table, weights: Weights | None, plan: Plan | None = None
 ) -> tuple[Spectrum, Scatter | None]:
     """The spectrum, and the moments if they are ones that more samples can be added to."""
+    problem, spectrum = decompose(task, table, weights, plan)
+    scatter = problem.scatter
+    return _unswamped(
+        problem, spectrum
+    ), scatter if task.diagonal or scatter.matrix.ndim == 2 else None
+
+
+def decompose(
+    task: Task, table: Table, weights: Weights | None, plan: Plan | None = None
+) -> tuple[Problem, Spectrum]:
+    """The spectrum, whatever wild samples have done to it, with the problem that it solves."""
     size, solver, budget, last_resort = plan or plan_for(task, table)
 
     def problem_of(diagonal: bool, rounded: bool = False) -> Problem:
@@ -197,17 +215,17 @@ def solve_table(
         if spectrum is None and budget:
             spectrum = _leading(task, problem, budget, last_resort)
         if spectrum is not None:
-            return spectrum, problem.scatter if task.diagonal else None
+            return problem, spectrum
         task = replace(task, solver="auto") if task.solver in _ITERATIVE else task
     if solver == "covariance":
         problem = problem_of(False, rounded=size.tall)
         spectrum = _from_covariance(task, problem)
         if spectrum is None and problem.scatter.error is not None:
             spectrum = _from_covariance(task, problem := problem_of(False))
-        return spectrum or solve_rescaled(problem), problem.scatter
+        return problem, spectrum or solve_rescaled(problem)
     if not wide:
         problem = problem_of(False)
     spectrum = _without_solver(task, problem, solver)
     if spectrum is None and solver == "gram" and (spectrum := solve_by_gram(problem)) is None:
         size.require_room("svd")
-    return spectrum or solve_by_svd(problem), None if wide else problem.scatter
+    return problem, spectrum or solve_by_svd(problem)

@@ -14,6 +14,7 @@ from ..engine.moments import Scatter, merge
 from ..engine.operand import NO_CLIP, Preparation
 from ..engine.projected import whitening_of
 from ..engine.solve import enough
+from ..engine.swamping import require_unswamped
 from ..engine.whitening import Whitening
 from ..errors import not_fitted
 from ..inputs.image_layout import ImageLayout
@@ -108,10 +109,14 @@ class PatchState(Record, tag="patch_state"):
     def solved(self) -> Whitening:
         if self.solution is None:
             task = self.settings.task
-            scatter = enough(self.scatter, task.ddof, not_fitted)
+            raw = scatter = enough(self.scatter, task.ddof, not_fitted)
             if not self.settings.sampling.normalize_contrast:
                 scatter = moments.prepared(scatter, self.preparation)
-            self.solution = whitening_of(scatter, task, self.settings.form)
+            solution = whitening_of(scatter, task, self.settings.form)
+            found = solution.spectrum.eigenvalues
+            if scatter is not raw and found.rank < found.features - 1:  # centring takes one
+                require_unswamped(task.problem(raw))
+            self.solution = solution
         return self.solution
 
     @cached

@@ -9,7 +9,7 @@ import numpy as np
 from .. import chunked
 from .._cached import cached
 from .._types import FLOAT32, FLOAT64, Array, Data, Floats
-from ..engine import accuracy
+from ..engine import accuracy, survey
 from ..engine.affine import Affine, Linear
 from ..engine.eigensolver import eigh
 from ..engine.gains import GainRule
@@ -17,6 +17,7 @@ from ..engine.moments import Scatter, Weights
 from ..engine.operand import largest
 from ..engine.solve import Task, solve_moments
 from ..engine.spectrum import orient
+from ..engine.swamping import wild_features
 from ..storage.records import Record
 from .moments import ImageMoments, facing, line_scatter
 from .stacks import StackLayout
@@ -43,6 +44,10 @@ class Basis(Record, tag="basis"):
         scatter = Scatter.of_matrix(
             matrix * lines, pixels.weight * lines, pixels.weight_squares * lines
         )
+        if center and len(wild_features(pixels)):
+            scatter.survey = survey.derived(
+                pixels.survey, lambda gaps: facing(side, moments.planes_of(gaps)).sum(axis=(0, 1))
+            )
         spectrum = solve_moments(Task(rule, ddof * lines), scatter)
         count = rule.count(spectrum.eigenvalues)
         eigenvalues = spectrum.eigenvalues

@@ -10,6 +10,7 @@ from .._types import FLOAT32, Array, Floats, Shape
 from ..engine import accuracy
 from ..engine.moments import Scatter, Weights, merge, moments_of, out_of_range
 from ..engine.operand import Operand, exact_origin, largest
+from ..engine.swamping import wild_features
 from ..inputs.table import Table
 from ..inputs.values import RESULT
 from ..storage.records import Record
@@ -42,6 +43,8 @@ def require_in_range(pixels: Scatter) -> None:
 def rounds(table: Table, pixels: Scatter) -> bool:
     """Whether float32 products suit these images, and are worth using."""
     if table.rows * table.features <= FEWEST_ROUNDED or RESULT[table.dtype] is not FLOAT32:
+        return False
+    if len(wild_features(pixels)):  # whose rounding would bury what the other images vary in
         return False
     low, high = accuracy.FLOAT32_RANGE
     power = pixels.diagonal.max() / pixels.weight
