@@ -7,11 +7,12 @@ from ..engine import lapack
 from ..engine.apply import squared_lengths
 from ..engine.gains import GainRule, plateau
 from ..engine.moments import Weights
-from ..engine.solve import Task, solve_table
+from ..engine.solve import Task, decompose
 from ..engine.spectrum import Spectrum
 from ..engine.whitening import Whitening
 from ..inputs import parameters
 from ..inputs.table import Table
+from .fill_values import fill_values
 from .report import Diagnosis
 
 _SHARES = (0.9, 0.95, 0.99)
@@ -38,7 +39,8 @@ def diagnose(X: Data, *, axis: int | None = None) -> Diagnosis:
     shares = squared_lengths(sphering.centring, table) / ((count - 1) * found.total or 1)
     rules_a_direction = leverages > max(0.05, 8 * max(found.rank, 4) / count)
     rules_the_total = shares > max(0.02, 50 * np.median(shares), 8 / count)
-    outliers = np.flatnonzero(rules_a_direction | rules_the_total)
+    fills, filled = fill_values(table)
+    outliers = np.flatnonzero(rules_a_direction | rules_the_total | filled)
     return Diagnosis(
         n_samples=count,
         n_features=table.features,
@@ -47,19 +49,25 @@ def diagnose(X: Data, *, axis: int | None = None) -> Diagnosis:
         if found.rank
         else 1.0,
         eigenvalues=found.leading(found.most),
-        constant_features=np.flatnonzero(spectrum.deviations == 0).tolist(),
+        constant_features=np.setdiff1d(
+            np.flatnonzero(spectrum.deviations == 0), spectrum.dead
+        ).tolist(),
+        dead_features=list(spectrum.dead),
         dependent_features=_dependent(spectrum) if count > table.features else [],
+        cliff_directions=spectrum.cliff,
         components_for={share: min(GainRule(share).count(found), found.rank) for share in _SHARES},
         suggested_eps=plateau(found),
         amplification=_amplification(table, leverages, found.rank),
         outliers=outliers[np.argsort(-shares[outliers])].tolist(),
         outlier_share=float(shares[outliers].sum()),
+        fill_values=fills,
         feature_names=table.labels,
     )
 
 
 def _sphering(table: Table, weights: Weights | None) -> Whitening:
-    spectrum, rule = solve_table(Task(GainRule()), table, weights)[0], GainRule()
+    rule = GainRule()
+    _, spectrum = decompose(Task(rule, judged=True), table, weights)
     found = spectrum.eigenvalues
     return Whitening(spectrum, rule.gains(found, max(1, found.rank)), "pca")
 

@@ -5,9 +5,10 @@ import textwrap
 from dataclasses import dataclass
 
 from .._types import Floats
+from ..errors import listed
 
 WORTHWHILE_CONDITION = 10
-_LISTED = 8
+_LISTED_FILLS = 3
 
 
 @dataclass(repr=False, eq=False)
@@ -18,12 +19,17 @@ class Diagnosis:
     condition_number: float  # λmax/λmin over the directions that aren't null
     eigenvalues: Floats
     constant_features: list[int]
+    dead_features: list[int]  # they hold only rounding, and count as constant
     dependent_features: list[int]  # each is a combination of earlier ones
+    cliff_directions: int  # they lie behind a cliff in the spectrum, and count as null
     components_for: dict[float, int]  # by share of the variance
     suggested_eps: float  # where the spectrum's noise plateau starts
     amplification: float  # unseen data's energy over the training data's, under exact whitening
     outliers: list[int]  # samples that dominate the covariance, the worst first
     outlier_share: float  # of the total variance
+    fill_values: dict[
+        float, int
+    ]  # repeated values far from all the others, with their samples' count
     feature_names: tuple[str, ...] | None
 
     @property
@@ -31,40 +37,52 @@ class Diagnosis:
         """Whether whitening would do more than rescale."""
         return self.condition_number >= WORTHWHILE_CONDITION
 
-    def _listed(self, indices: list[int], names: tuple[str, ...] | None) -> str:
-        shown = [repr(names[i]) if names else str(i) for i in indices[:_LISTED]]
-        more = f" and {len(indices) - _LISTED} more" if len(indices) > _LISTED else ""
-        return ", ".join(shown) + more or "none"
-
     def _rows(self) -> dict[str, str]:
         wide = self.n_samples <= self.n_features
+        fills = list(self.fill_values.items())
         return {
             "Data": f"{self.n_samples:,} samples of {self.n_features:,} features",
             "Rank": f"{self.rank:,}",
             "Condition number": f"{self.condition_number:.3g}",
-            "Constant features": self._listed(self.constant_features, self.feature_names),
+            "Constant features": listed(self.constant_features, self.feature_names),
+            "Dead features": listed(self.dead_features, self.feature_names),
             "Dependent features": "too few samples to tell"
             if wide
-            else self._listed(self.dependent_features, self.feature_names),
+            else listed(self.dependent_features, self.feature_names),
+            "Behind a cliff": f"{self.cliff_directions} direction(s)"
+            if self.cliff_directions
+            else "none",
             "Components": ", ".join(
                 f"{k} for {share:.0%}" for share, k in self.components_for.items()
             ),
             "Suggested eps": f"{self.suggested_eps:.3g}",
             "Unseen data": f"{self.amplification:.3g}× the training data's energy, with eps=0",
-            "Outlying samples": self._listed(self.outliers, None)
+            "Outlying samples": listed(self.outliers, None)
             + f" ({self.outlier_share:.0%} of the variance)" * bool(self.outliers),
+            "Fill values": ", ".join(
+                f"{value:.7g} in {count:,} samples" for value, count in fills[:_LISTED_FILLS]
+            )
+            or "none",
             "Worthwhile": "yes" if self.worthwhile else "no",
         }
 
     def _advice(self) -> list[str]:
         advice = {
             "The spectrum is nearly flat, so whitening would only rescale.": not self.worthwhile,
-            'There are few samples for so many directions: set eps="auto", or keep fewer '
-            "n_components.": self.amplification > 2 or self.rank > self.n_samples / 2,
+            'There are few samples for so many directions. Whitener\'s default, eps="auto", allows '
+            "for that, and so do fewer n_components.": self.rank > self.n_samples / 2,
+            "Unseen data would be amplified, since some directions rest on a few samples: set "
+            "shrinkage, or keep fewer n_components.": (
+                self.amplification > 2 and self.rank <= self.n_samples / 2
+            ),
+            "A value that repeats far from all the others usually marks missing data. Fit without "
+            "those samples.": self.fill_values,
             "Check the outlying samples, and fit without them if they are faults.": self.outliers,
             "Constant and dependent features are handled: their directions come out as 0.": (
                 self.constant_features or self.dependent_features
             ),
+            "Dead features, and directions behind a cliff, seem to hold only rounding, and aren't "
+            "whitened. Whitener(rcond=0) keeps them.": self.dead_features or self.cliff_directions,
         }
         return [text for text, applies in advice.items() if applies]
 
