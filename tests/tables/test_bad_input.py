@@ -57,6 +57,29 @@ def test_bad_weights(weights, message):
 
 
 @pytest.mark.parametrize(
+    "weights",
+    [
+        np.full(45, 1 / 45),
+        np.full(45, 1 / 45, "f4"),
+        np.full(45, 0.0224),
+        np.r_[[0.5] * 2, [0] * 43],
+    ],
+    ids=["float64", "float32", "rounded", "exact"],
+)
+def test_weights_that_sum_to_one(rng, weights):
+    X, remedy = rng.standard_normal((45, 3)), r"above ddof.*w \* len\(w\) / w.sum\(\)"
+    for fit in (
+        lambda: ew.Whitener().fit(X, sample_weight=weights),
+        lambda: ew.PCA().partial_fit(X, sample_weight=weights).components_,
+        lambda: ew.Moments().update(X, weights).covariance(),
+        lambda: ew.TwoDPCA().fit(X.reshape(45, 1, 3), sample_weight=weights),
+    ):
+        with pytest.raises(ValueError, match=remedy):
+            fit()
+    assert ew.PCA().fit(X, sample_weight=weights * 45 / weights.sum()).explained_variance_[0] < 2
+
+
+@pytest.mark.parametrize(
     "arguments",
     [
         {"method": "zac"},

@@ -27,6 +27,8 @@ _ITERATIVE = ("krylov", "randomized")
 SOLVERS = ("auto", "covariance", "gram", "svd", *_ITERATIVE)
 # Up to this order the dense eigensolver is always the quicker.
 _FEWEST_ITERATED = 500
+# Weights that were meant to sum to 1 can miss it by this much, once they are rounded.
+_ROUNDED_SUM = 0.05
 
 
 @dataclass
@@ -104,12 +106,13 @@ def enough(
 ) -> Scatter:
     """The moments, unless they are of too few samples."""
     count = scatter.count if scatter else 0
-    if scatter is not None and count > ddof:
+    if scatter is not None and count > ddof + _ROUNDED_SUM * min(ddof, 1):
         return scatter
     raise error(
         f"Found {count:g} sample(s), counting any sample_weight as repeats (n_samples={count:g}). "
-        f"The sum of the weights must be above ddof={ddof:g}, and not zero. Give more samples, "
-        "larger weights or a longer half_life."
+        f"The sum of the weights must be above ddof={ddof:g}, and not zero. Give more samples "
+        "or a longer half_life. If the weights are relative, scale them to sum to the number of "
+        "samples: w * len(w) / w.sum()."
     )
 
 
