@@ -138,6 +138,25 @@ def test_sparse_scores_and_an_offset_column(rng):
     assert_close(model.score_samples(sparse.csr_array(X)), model.score_samples(X), 1e-8)
 
 
+@pytest.mark.parametrize("offset", [1e9, 1e11, -1e13])
+@pytest.mark.parametrize(
+    ("method", "count", "solver"),
+    [("zca", None, "covariance"), ("pca", 5, "covariance"), ("pca", 5, "krylov")],
+)
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_matrix])
+def test_a_sparse_offset_costs_no_digits(rng, offset, method, count, solver, form):
+    X = counts(rng, 3000, 40).toarray()[:, :39]
+    X[:, 7] += offset + 3 * rng.standard_normal(3000)
+    model = ew.Whitener(method, count, solver=solver)
+    Z = model.fit_transform(form(X))
+    assert model.solver_ == solver
+    assert whiteness(Z) < 1e-9
+    assert np.abs(Z.mean(axis=0)).max() < 1e-9
+    X[5, 7] = 0  # which is not stored
+    assert_close(model.transform(form(X))[6:], Z[6:])
+    assert_close(model.transform(form(X)), model.transform(X))
+
+
 @pytest.mark.parametrize("scale", [1e-120, 1, 1e120])
 def test_krylov_at_any_scale_and_effective_count(rng, scale):
     X = decaying(rng, 300, 100) * scale

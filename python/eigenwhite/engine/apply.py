@@ -11,7 +11,7 @@ from ..inputs.table import Table
 from ..inputs.values import RESULT
 from .affine import Affine, diagonal_map
 from .operand import product
-from .sparse import padded, sparse_product
+from .sparse import padded, shifted, sparse_product
 
 _BLOCK_VALUES = 1 << 20
 
@@ -36,11 +36,13 @@ def _sparse_blocks(
     if affine.scale is not None:
         matrix *= affine.scale[:, None]
     bias = np.zeros(outputs) if affine.bias is None else affine.bias
-    if affine.shift is not None:
-        bias = bias - product(affine.shift[None], matrix)[0, :outputs]
-    finish = diagonal_map(np.ones(outputs))
-    finish = finish._replace(bias=bias, clip=affine.clip, normalize=affine.normalize)
+    finish = diagonal_map(np.ones(outputs))._replace(clip=affine.clip, normalize=affine.normalize)
+    taken = None
     for rows, block in table.sparse_blocks(max(64, _BLOCK_VALUES // outputs)):
+        block, shift = shifted(block, affine.shift, affine.shift_low)
+        if taken is None or not np.array_equal(shift, taken):
+            finish = finish._replace(bias=bias - product(shift[None], matrix)[0, :outputs])
+            taken = shift
         result = np.empty((block.shape[0], outputs), dtype)
         if not finish.apply(sparse_product(block, matrix)[:, :outputs], 1, result):
             refuse(table, dtype)

@@ -11,7 +11,7 @@ from . import accuracy
 from .lanczos import Search, leading_pairs
 from .operand import Operand, materialize, product
 from .problem import Problem
-from .sparse import padded, sparse_product, with_float_values
+from .sparse import padded, shifted, sparse_product, with_float_values
 from .spectrum import Spectrum
 
 Operator = Callable[[Floats], Floats]
@@ -64,12 +64,13 @@ def _on_samples(problem: Problem, wide: bool) -> Operator:
     return apply
 
 
-def _on_sparse_rows(problem: Problem) -> Operator:
+def _on_sparse_rows(problem: Problem) -> tuple[Operator, float]:
+    """The operator, and the size of the terms that its centring cancels, over the data's own."""
     assert problem.table is not None
-    matrix, features = with_float_values(problem.table.data.matrix), problem.features
+    matrix = with_float_values(problem.table.data.matrix)
+    matrix, centre = shifted(matrix, problem.centre, problem.centre_low)
     transposed = matrix.T.tocsr()
-    scale = problem.samples(np.empty(0), np.ones(features)).scale
-    centre = np.zeros(features) if problem.centre is None else problem.centre
+    scale = problem.samples(np.empty(0), np.ones(problem.features)).scale
     assert scale is not None
 
     def apply(rows: Floats) -> Floats:
@@ -82,7 +83,7 @@ def _on_sparse_rows(problem: Problem) -> Operator:
         product(-centre[:, None], product(np.ones((1, len(along))), along), onto=result)
         return result[:, : len(rows)].T * (scale / problem.divisor)
 
-    return apply
+    return apply, math.sqrt(np.square(centre * scale).sum() / problem.total)
 
 
 def _require_nothing_left(problem: Problem, values: Floats, axes: Floats, lost: bool) -> None:
@@ -155,10 +156,8 @@ def solve_by_krylov(
         if formed:
             operator = _on_covariance(problem, wide)
         elif sparse:
-            operator = _on_sparse_rows(problem)
-            # Centring after the product cancels terms as large as the means.
-            means = problem.scatter.mean * (1 if problem.scale is None else problem.scale)
-            noise *= 1 + math.sqrt(np.square(means).sum() / problem.total)
+            operator, cancelled = _on_sparse_rows(problem)
+            noise *= 1 + cancelled
         else:
             operator = _on_samples(problem, wide)
         search = Search(

@@ -264,10 +264,10 @@ def _sparse_moments(table: Table, weights: Weights | None, single: bool) -> Scat
         part = weights and weights.part(rows)
         weight, squares = (float(v.sum()) for v in part) if part else [float(block.shape[0])] * 2
         if squares:
-            mean, diagonal = column_moments(block, part and part.values, weight)
+            mean, mean_low, diagonal = column_moments(block, part and part.values, weight)
             if not diagonal.max() < weight * accuracy.FLOAT64_VARIANCES[1]:
                 raise out_of_range("large")
-            moments = weight, squares, mean, np.zeros_like(mean), diagonal, None
+            moments = weight, squares, mean, mean_low, diagonal, None
             row_squares = _sum_of_squares(part.values) if part else weight
             total = merge(total, Scatter(*moments, single, table.roundoff, row_squares=row_squares))
     if total is not None and table.data.matrix.nnz:

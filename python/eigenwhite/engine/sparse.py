@@ -10,6 +10,8 @@ from .operand import Operand, materialize
 
 _STEP = 8  # kSparseStep
 _LINE = 64
+_PILOT_ROWS = 16
+_OFFSET = 100  # a shift this many times what it leaves would cancel too many digits
 
 
 def _aligned_zeros(rows: int, width: int) -> Floats:
@@ -40,9 +42,31 @@ def sparse_product(matrix: Any, dense: Floats) -> Floats:
     return out
 
 
+def shifted(matrix: Any, shift: Floats | None, low: Floats | None) -> tuple[Any, Floats]:
+    """matrix − shift − low, as a sparse matrix and the shift that is still to be taken from it.
+
+    Only columns with a large offset are shifted now. Those have few zeros to fill.
+    """
+    if shift is None:
+        return matrix, np.zeros(matrix.shape[1])
+    rows, starts = matrix.shape[0], matrix.indptr
+    pilot = range(0, rows, max(1, rows // _PILOT_ROWS))
+    entries = np.concatenate([np.arange(starts[row], starts[row + 1]) for row in pilot])
+    columns = matrix.indices[entries]
+    near = np.abs(matrix.data[entries] - shift[columns]) * _OFFSET < np.abs(shift[columns])
+    if len(columns := np.unique(columns[near])):
+        places = np.tile(columns, rows), np.arange(rows + 1) * len(columns)
+        matrix = matrix - type(matrix)((np.tile(shift[columns], rows), *places), matrix.shape)
+        shift = shift.copy()
+        shift[columns] = 0
+    return matrix, shift if low is None else shift + low
+
+
 @np.errstate(all="ignore")
-def column_moments(matrix: Any, weights: Floats | None, total: float) -> tuple[Floats, Floats]:
-    """Each column's weighted mean, and its sum of squares about that."""
+def column_moments(
+    matrix: Any, weights: Floats | None, total: float
+) -> tuple[Floats, Floats, Floats]:
+    """Each column's weighted mean in two parts, and its sum of squares about that."""
     columns, width = matrix.indices.astype(np.intp), matrix.shape[1]
     each = None if weights is None else np.repeat(weights, np.diff(matrix.indptr))
 
@@ -55,4 +79,5 @@ def column_moments(matrix: Any, weights: Floats | None, total: float) -> tuple[F
     gaps = matrix.data - mean[columns]
     drift = (sums(gaps) - unstored * mean) / total  # the rounding of the first pass
     squares = sums(gaps * gaps) + unstored * mean * mean - total * drift * drift
-    return mean + drift, np.maximum(squares, 0)
+    rounded = mean + drift
+    return rounded, drift - (rounded - mean), np.maximum(squares, 0)
