@@ -317,3 +317,12 @@ def test_one_bit_pictures_and_labelled_pairs(rng):
     assert_close(model.transform(Image.fromarray(bits)), ew.PatchWhitener(4).fit_transform(bits))
     with pytest.raises(TypeError, match="pixels and a label"):
         model.fit([(bits, 0), (bits, 1)])
+
+
+@pytest.mark.parametrize(
+    "random_state", [None, np.random.default_rng(1)], ids=["None", "generator"]
+)
+def test_batches_share_one_random_projection(rng, random_state):
+    image, model = photo(rng, (40, 40, 3)), ew.PatchWhitener(4, random_projection=4)
+    first = model.set_params(random_state=random_state).partial_fit(image).components_
+    assert_close(model.partial_fit(image).components_, first, 1e-9)

@@ -208,6 +208,8 @@ class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhiten
                 "partial_fit can't continue after a change to the size or the preparation of the "
                 "patches. Call fit to start again."
             )
+        if state is not None:
+            settings.task.seed = state.settings.task.seed  # and so the same random projection
         state = replace(state, settings=settings, solution=None) if state else PatchState(settings)
         self._state = self._extended(state, images, mask, exclude, False, False)
         return self
