@@ -7,6 +7,7 @@ import pytest
 from eigenwhite import reference
 from sklearn import config_context, decomposition
 from sklearn.model_selection import GridSearchCV
+from sklearn.preprocessing import FunctionTransformer
 from support import assert_close, peak_bytes, photo
 
 
@@ -146,3 +147,18 @@ def test_one_label_bad_weights_and_global_frames(rng):
         assert model.partial_fit(images[4], "bob").predict(images[4]).tolist() == ["bob"]
     with pytest.raises(ValueError, match="sample_weight is negative"):
         model.score(images[:2], ["a", "b"], [3, -1])
+
+
+@pytest.mark.parametrize("far", [[0], [0, 250, 500], slice(0, None, 2), slice(400)], ids=str)
+@pytest.mark.parametrize("count", [1, 4])
+@pytest.mark.parametrize("metric", ["euclidean", "columns"])
+def test_far_samples_cost_no_neighbours(rng, far, count, metric):
+    gallery = rng.standard_normal((1000, 4, 3))
+    gallery[far] += 1e9
+    queries = gallery[::7] + rng.standard_normal((143, 4, 3))
+    model = ew.Recognizer(FunctionTransformer(), metric=metric).fit(gallery, np.arange(1000))
+    gaps = np.square(queries[:, None] - gallery).sum(axis=2)
+    expected = np.sqrt(gaps.sum(axis=2)) if metric == "euclidean" else np.sqrt(gaps).sum(axis=2)
+    distances, indices = model.kneighbors(queries, count)
+    assert (indices == np.argsort(expected, axis=1)[:, :count]).all()
+    assert_close(distances, np.sort(expected, axis=1)[:, :count])
