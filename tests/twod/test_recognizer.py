@@ -162,3 +162,21 @@ def test_far_samples_cost_no_neighbours(rng, far, count, metric):
     distances, indices = model.kneighbors(queries, count)
     assert (indices == np.argsort(expected, axis=1)[:, :count]).all()
     assert_close(distances, np.sort(expected, axis=1)[:, :count])
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        (np.uint64([2**60 + 1, 2**60 + 2]), [5]),
+        (np.uint64([2**63 + 1, 2**63 + 2]), [5]),
+        (np.uint64([2**63 + 1, 2**63 + 2]), [-5]),
+        (np.int64([2**60 + 1, 2**60 + 2]), [0.5]),
+        ([2**63 + 1, -1], [2**63 + 2]),
+    ],
+    ids=str,
+)
+def test_large_integer_labels_stay_exact(first, later):
+    X, expected = np.eye(3), [*map(int, first), *later]
+    model = ew.Recognizer(FunctionTransformer()).fit(X[:2], first).partial_fit(X[2:], later)
+    assert model.predict(X).tolist() == expected
+    assert model.classes_.tolist() == sorted(expected)

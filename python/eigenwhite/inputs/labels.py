@@ -2,7 +2,7 @@
 
 import contextlib
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,30 @@ def family(labels: Array) -> set[str]:
     return {next((name for base, name in names if issubclass(k, base)), "other") for k in kinds}
 
 
+def joined(first: Array, second: Array) -> Array:
+    """Both sets of labels, in a dtype that changes none of them."""
+    if family(first) == family(second):
+        labels = np.concatenate([first, second])
+        if labels.dtype.kind != "f" or first.dtype.kind == second.dtype.kind:
+            return labels
+        if "f" not in (first.dtype.kind, second.dtype.kind):  # uint64 beside a signed type
+            return _integers([*first.tolist(), *second.tolist()])
+        if np.abs(labels).max() < 2**53:
+            return labels
+    return np.concatenate([first, second], dtype=object)
+
+
+def _integers(values: Sequence[int]) -> Array:
+    """NumPy would make floats of those that need all 64 bits, beside negative ones."""
+    low, high = min(values), max(values)
+    fitting = (
+        kind
+        for kind in (np.int64, np.uint64)
+        if np.iinfo(kind).min <= low <= high <= np.iinfo(kind).max
+    )
+    return np.array(values, next(fitting, object))
+
+
 def checked_labels(y: Data, count: int) -> Array:
     """One label for each of `count` samples. Mixed types and tuples stay as they are."""
     if y is None:
@@ -42,6 +66,8 @@ def checked_labels(y: Data, count: int) -> Array:
         y = y.tolist()
     if isinstance(y, (list, tuple)) and not numpy_keeps(y):
         labels = np.fromiter(y, object)
+    elif isinstance(y, (list, tuple)) and y and type(y[0]) is int:
+        labels = _integers(y)
     else:
         labels = np.asarray(y) if count != 1 else np.atleast_1d(y)
     if labels.shape not in ((count,), (count, 1)):

@@ -10,7 +10,7 @@ import numpy as np
 from .._types import Array, Data, Floats, Shape
 from ..estimator import Estimator, Transformer
 from ..inputs import parameters
-from ..inputs.labels import checked_labels, encoded, family
+from ..inputs.labels import checked_labels, encoded, family, joined
 from ..inputs.table import Table
 from ..inputs.values import as_array, readable, repeat_counts, require_finite
 from ..storage.records import Record
@@ -108,11 +108,10 @@ class Recognizer(Estimator[Gallery], tag="Recognizer"):
         if self._state is None:
             return self.fit(X, y) if Table(X).shape[:1] != (0,) else self
         old, features = self._state, self._features(X)
-        labels = [old.classes[old.codes], checked_labels(y, len(features))]
+        labels = checked_labels(y, len(features))
         if len(features) == 0:
             return self
-        alike = family(labels[0]) == family(labels[1])
-        classes, codes = encoded(np.concatenate(labels, dtype=None if alike else object))
+        classes, codes = encoded(joined(old.classes[old.codes], labels))
         features = np.concatenate([old.features, features])
         self._state = replace(old, features=features, classes=classes, codes=codes)
         return self
