@@ -31,7 +31,7 @@ struct Pilot {
 
 // From a strided sample of the rows that have weight. The mean is taken about the first of them,
 // so that a constant column comes out exact.
-Pilot pilot_of(Operand plain, const double* weights, bool diagonal) {
+Pilot pilot_of(Operand plain, const double* weights, bool diagonal, bool reach) {
   plain.shift = nullptr;
   const Loader<double> loader(plain);
   const Index n = plain.rows(), d = plain.features();
@@ -39,12 +39,12 @@ Pilot pilot_of(Operand plain, const double* weights, bool diagonal) {
       spread_rows(n, weights, diagonal ? std::clamp<Index>(n / 8, 4, kPilotRows) : kPilotRows);
   LoadScratch scratch;
   ArrayXd first = ArrayXd::Zero(tile_stride<double>(d)), row(first.size());
-  Pilot pilot{ArrayXd::Zero(d), ArrayXd::Zero(diagonal ? 0 : d)};
+  Pilot pilot{ArrayXd::Zero(d), ArrayXd::Zero(reach ? d : 0)};
   for (const Index i : rows) {
     loader.load({i, 1}, {0, d}, i == rows[0] ? first.data() : row.data(), row.size(), scratch);
     if (i == rows[0]) continue;
     pilot.mean += (row - first).head(d);
-    if (!diagonal) pilot.reach = pilot.reach.max((row - first).head(d).abs());
+    if (reach) pilot.reach = pilot.reach.max((row - first).head(d).abs());
   }
   pilot.mean = first.head(d) + pilot.mean / static_cast<double>(rows.size());
   return pilot;
@@ -144,7 +144,7 @@ PassReport moments(Operand operand, const double* weights, double total, Product
     return rounded ? static_cast<float>(value) : value;
   };
   Pilot pilot;
-  if (rounded || !(exact || operand.shift)) pilot = pilot_of(operand, weights, diagonal);
+  if (rounded || !(exact || operand.shift)) pilot = pilot_of(operand, weights, diagonal, rounded);
   ArrayXd shift;
   if (exact) {
     shift.setConstant(d, operand.samples.dtype == Dtype::u8 ? 128 : 0);

@@ -84,7 +84,7 @@ bool survey(const Samples& samples, const double* weights, double* result) {
   const Index n = operand.rows(), d = operand.features();
   const Range columns{0, d};
   const std::vector<Index> rows =
-      spread_rows(n, weights, std::clamp(n / 16, kFewestRows, kMostRows));
+      spread_rows(n, weights, std::clamp(n / 64, kFewestRows, kMostRows));
   const Index count = rows.size();
   const double each = 1.0 * n / std::max<Index>(count, 1);
   LoadScratch scratch;

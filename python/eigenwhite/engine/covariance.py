@@ -18,11 +18,9 @@ _NAME = "covariance"
 
 def solve_directly(problem: Problem) -> Spectrum | None:
     """The plain eigendecomposition, or None if that can't be shown to keep the promise."""
-    covariance = problem.restricted(problem.covariance())
-    sizes, uncertainty = (
-        problem.restricted(problem.sizes),
-        problem.restricted(problem.uncertainty()),
-    )
+    covariance, sizes, uncertainty = problem.covariance(), problem.sizes, problem.uncertainty()
+    if problem.varying is not None:
+        covariance, sizes, uncertainty = map(problem.restricted, (covariance, sizes, uncertainty))
     floor = problem.promise.floor**2
     # The most that any direction's error and floor can be. They settle most cases on their own.
     most_error, most_floor = largest(uncertainty), floor * largest(sizes) ** 2

@@ -37,15 +37,15 @@ class GainRule(Record, tag="gain_rule"):
     def checked(
         cls, n_components: Any, eps: Any, eps_mode: Any, shrinkage: Any, rcond: Any, method: Any
     ) -> "GainRule":
-        if not isinstance(eps, str):
-            eps = parameters.optional(parameters.number, "eps", eps)
-        elif eps not in ("auto", "plateau"):
+        if eps is not None and not isinstance(eps, str):
+            eps = parameters.number("eps", eps)
+        elif eps not in (None, "auto", "plateau"):
             _share_of_largest(eps)
         if not isinstance(shrinkage, str):
             shrinkage = parameters.number("shrinkage", shrinkage, 0, 1)
         elif shrinkage != "oas":
             raise ValueError(f"shrinkage must be from 0 to 1, or 'oas', not {shrinkage!r}.")
-        rcond = parameters.optional(parameters.number, "rcond", rcond, 0, 1)
+        rcond = None if rcond is None else parameters.number("rcond", rcond, 0, 1)
         chosen = n_components is not None or shrinkage or rcond
         if eps is None and (chosen or method in ("standardize", "cholesky")):
             eps = 0.0

@@ -92,7 +92,10 @@ class Scatter(Record, tag="scatter"):
     @property
     def samples(self) -> float:
         """How many samples the covariance rests on. With weights under 1, it exceeds `count`."""
-        return self.weight * (self.weight / min(self.weight_squares, self.row_squares or math.inf))
+        squares = (
+            self.row_squares if 0 < self.row_squares < self.weight_squares else self.weight_squares
+        )
+        return self.weight * (self.weight / squares)
 
     @property
     def diagonal(self) -> Floats:

@@ -42,7 +42,7 @@ class Problem:
         self.scatter, self.rule, self.table, self.weights = scatter, rule, table, weights
         self.features, self.count = len(scatter.mean), scatter.count
         self.ddof, self.divisor = ddof, scatter.divisor(ddof)
-        self.judged = judged
+        self.judged, self.effective = judged, scatter.samples
         self.promise = accuracy.PROMISES[scatter.single, table is not None]
 
         self.centre: Floats | None = scatter.mean
@@ -61,7 +61,9 @@ class Problem:
         self.varying: Array | None = None  # which features aren't constant, unless all
         sizes = deviations
         # A wide table has more directions to choose from than samples to average over.
-        reach = max(2.0, 1 + math.sqrt(self.features / scatter.samples))
+        reach = (
+            2 if self.features <= self.effective else 1 + (self.features / self.effective) ** 0.5
+        )
         if (rounding := self._rounding(deviations, reach)) is not None:
             sizes = np.maximum(deviations, rounding * (reach / self.promise.floor))
             if smallest(margin := deviations - 2 * rounding) < _SMALLEST_DEVIATION:
@@ -155,8 +157,9 @@ class Problem:
         return reciprocal(self.sizes)
 
     def eigenvalues(self, values: Floats, rank: int) -> Eigenvalues:
-        samples = self.scatter.samples
-        return Eigenvalues(values, rank, self.total, self.features, self.count, False, samples)
+        return Eigenvalues(
+            values, rank, self.total, self.features, self.count, False, self.effective
+        )
 
     def spectrum(
         self, eigenvalues: Eigenvalues, axes: Floats | None, duals: Floats | None, solver: str
@@ -184,11 +187,7 @@ class Problem:
 
     def unless_cliff(self, spectrum: Spectrum) -> Spectrum | None:
         """A solver's result, unless only the features scaled alike can settle its rank."""
-        found, axes = spectrum.eigenvalues, spectrum.axes
-        if not self.judged or axes is None:
-            return spectrum
-        values = found.values[: found.rank]
-        return None if may_reach_cliff(values, axes, self.deviations, found.samples) else spectrum
+        return None if self.judged and may_reach_cliff(spectrum) else spectrum
 
     def embedded(self, rows: Floats) -> Floats:
         """Rows over the varying features, with zeros for the constant ones."""

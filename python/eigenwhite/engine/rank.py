@@ -11,6 +11,7 @@ from .._types import Array, Floats
 from . import lapack
 from .moments import Scatter
 from .operand import largest, product, smallest
+from .spectrum import Spectrum
 from .survey import whole_numbers
 
 _DEAD_FEWEST_FEATURES = 128
@@ -66,10 +67,12 @@ def _cliff_sizes(values: Floats, low: float, high: float, samples: float) -> Arr
     return counts[(top < _CLIFF_DEVIATION**2) & (top * _CLIFF_STEP**2 <= above)]
 
 
-def may_reach_cliff(values: Floats, axes: Floats, deviations: Floats, samples: float) -> bool:
-    """Whether these leading axes of a covariance with these non-null eigenvalues might hold one."""
-    if len(values) < _CLIFF_FEWEST_DIRECTIONS:
+def may_reach_cliff(spectrum: Spectrum) -> bool:
+    """Whether the kept axes might include some that lie behind a cliff."""
+    found, axes, deviations = spectrum.eigenvalues, spectrum.axes, spectrum.deviations
+    if found.rank < _CLIFF_FEWEST_DIRECTIONS or axes is None:
         return False
+    values, samples = found.values[: found.rank], found.samples
     low = largest(deviations) ** -2
     if values.item(len(axes) - 1) * low >= _CLIFF_DEVIATION**2 * len(axes):
         return False

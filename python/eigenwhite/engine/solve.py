@@ -21,7 +21,7 @@ from .moments import Scatter, Weights, moments_of
 from .problem import Problem
 from .spectrum import Spectrum
 from .svd import solve_by_svd
-from .swamping import may_be_swamped, require_unswamped
+from .swamping import unswamped
 
 _ITERATIVE = ("krylov", "randomized")
 SOLVERS = ("auto", "covariance", "gram", "svd", *_ITERATIVE)
@@ -106,7 +106,7 @@ def enough(
 ) -> Scatter:
     """The moments, unless they are of too few samples."""
     count = scatter.count if scatter else 0
-    if scatter is not None and count > ddof + _ROUNDED_SUM * min(ddof, 1):
+    if scatter is not None and count > ddof + (ddof and _ROUNDED_SUM):
         return scatter
     raise error(
         f"Found {count:g} sample(s), counting any sample_weight as repeats (n_samples={count:g}). "
@@ -155,13 +155,7 @@ def solve_moments(
     problem = task.problem(enough(scatter, task.ddof), table, weights)
     if not task.diagonal:
         Size(problem.count, problem.features, task.rule.n_components).require_room("covariance")
-    return _unswamped(problem, _from_covariance(task, problem) or solve_rescaled(problem))
-
-
-def _unswamped(problem: Problem, spectrum: Spectrum) -> Spectrum:
-    if spectrum.axes is not None and may_be_swamped(problem, spectrum.eigenvalues):
-        require_unswamped(problem)
-    return spectrum
+    return unswamped(problem, _from_covariance(task, problem) or solve_rescaled(problem))
 
 
 class Plan(NamedTuple):
@@ -196,7 +190,7 @@ def solve_table(
     """The spectrum, and the moments if they are ones that more samples can be added to."""
     problem, spectrum = decompose(task, table, weights, plan)
     scatter = problem.scatter
-    return _unswamped(
+    return unswamped(
         problem, spectrum
     ), scatter if task.diagonal or scatter.matrix.ndim == 2 else None
 

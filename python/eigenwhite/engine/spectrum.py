@@ -25,15 +25,12 @@ class Eigenvalues(Record, tag="eigenvalues"):
     features: int
     count: float  # N
     partial: bool = False  # whether only the leading ones were computed
-    samples: float = 0.0  # how many the covariance rests on, if weights under 1 make that above N
-
-    def __post_init__(self) -> None:
-        self.samples = max(self.samples, self.count)
+    samples: float = 0.0  # how many the covariance rests on: above N, given weights under 1
 
     @property
     def most(self) -> int:
         """min(N, D). With fractional weights, the rank can be above N."""
-        if self.partial and self.rank >= self.count:
+        if self.count >= self.features or (self.partial and self.rank >= self.count):
             return self.features
         return min(self.features, max(math.ceil(self.count - 1e-9), self.rank))
 

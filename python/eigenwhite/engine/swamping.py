@@ -11,7 +11,7 @@ from .eigensolver import eigh
 from .moments import Scatter
 from .operand import largest, materialize, product, weighted_outer
 from .problem import Problem
-from .spectrum import Eigenvalues
+from .spectrum import Eigenvalues, Spectrum
 from .survey import usual_gaps
 
 # A feature is wild if its deviation is this many times its usual gap. A Gaussian's is about twice.
@@ -32,10 +32,16 @@ def wild_features(scatter: Scatter) -> Array:
     return np.flatnonzero(deviations > _WILD * usual_gaps(scatter.survey))
 
 
-def may_be_swamped(problem: Problem, found: Eigenvalues) -> bool:
+def unswamped(problem: Problem, spectrum: Spectrum) -> Spectrum:
+    """The spectrum, unless wild samples have cost it a direction."""
+    found = spectrum.eigenvalues
+    if found.rank < found.features and spectrum.axes is not None and _may_lack(problem, found):
+        require_unswamped(problem)
+    return spectrum
+
+
+def _may_lack(problem: Problem, found: Eigenvalues) -> bool:
     """Whether the result leaves out a direction that the rule could have kept."""
-    if found.rank == found.features or problem.scatter.survey is None:
-        return False
     if found.rank >= min(int(np.count_nonzero(problem.deviations)), round(found.samples) - 1):
         return False
     last = problem.rule.examined(found.values, found.total) - 1

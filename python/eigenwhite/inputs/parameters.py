@@ -33,7 +33,7 @@ def integer(name: str, value: Any, low: float = 0, high: float = math.inf) -> in
 
 
 def number(name: str, value: Any, low: float = 0, high: float = math.inf) -> float:
-    if type(value) is not float and not is_number(value):
+    if type(value) not in (float, int) and not is_number(value):
         raise TypeError(f"{name} must be a number, not {value!r}.")
     if not (low <= value <= high and math.isfinite(value)):
         raise ValueError(f"{name} must be finite and {_span(low, high)}, not {value}.")
@@ -74,7 +74,7 @@ def components(value: Any) -> int | float | None:
 
 def seed(random_state: Any) -> int:
     """An integer seed: the one given, or one drawn from a generator, or a fresh one for None."""
-    if is_integer(random_state):
+    if type(random_state) is int or is_integer(random_state):
         return integer("random_state", random_state)
     if random_state is None:
         random_state = np.random.default_rng()

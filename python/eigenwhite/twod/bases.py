@@ -17,7 +17,7 @@ from ..engine.moments import Scatter, Weights
 from ..engine.operand import largest
 from ..engine.solve import Task, solve_moments
 from ..engine.spectrum import orient
-from ..engine.swamping import wild_features
+from ..engine.swamping import unswamped
 from ..storage.records import Record
 from .moments import ImageMoments, facing, line_scatter
 from .stacks import StackLayout
@@ -44,11 +44,13 @@ class Basis(Record, tag="basis"):
         scatter = Scatter.of_matrix(
             matrix * lines, pixels.weight * lines, pixels.weight_squares * lines
         )
-        if center and len(wild_features(pixels)):
+        task = Task(rule, ddof * lines)
+        spectrum = solve_moments(task, scatter)
+        if center and spectrum.eigenvalues.rank < len(matrix):
             scatter.survey = survey.derived(
                 pixels.survey, lambda gaps: facing(side, moments.planes_of(gaps)).sum(axis=(0, 1))
             )
-        spectrum = solve_moments(Task(rule, ddof * lines), scatter)
+            unswamped(task.problem(scatter), spectrum)
         count = rule.count(spectrum.eigenvalues)
         eigenvalues = spectrum.eigenvalues
         return cls(spectrum.components(count), eigenvalues.leading(count), eigenvalues.total)
