@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import eigenwhite as ew
+import numpy as np
 import pytest
 from support import run_python
 
@@ -17,17 +18,17 @@ BLOCKS = {
 EXAMPLES = [path for path in sorted(ROOT.glob("examples/*.py")) if path.stem != "labelled_images"]
 
 
-def run_script(path, folder):
+def run_script(path, folder, *arguments):
     if "import torch" in path.read_text(encoding="utf-8") and not importlib.util.find_spec("torch"):
         pytest.skip("needs torch")
     code = """
         import os, runpy, sys
-        _, script, folder = sys.argv
+        _, script, folder, *arguments = sys.argv
         os.chdir(folder)
-        sys.argv, sys.path[0] = [script], os.path.dirname(script)
+        sys.argv, sys.path[0] = [script, *arguments], os.path.dirname(script)
         runpy.run_path(script, run_name="__main__")
     """
-    return run_python(code, path, folder, MPLBACKEND="Agg")
+    return run_python(code, path, folder, *arguments, MPLBACKEND="Agg")
 
 
 @pytest.mark.parametrize("name", [name for name, blocks in BLOCKS.items() if blocks])
@@ -41,6 +42,14 @@ def test_examples(path, tmp_path):
     output = run_script(path, tmp_path)
     scores = re.findall(r"([\d.]+)% (?:of|whitened)", output)
     assert float(scores[-1]) > 80 if scores else (tmp_path / f"{path.stem}.png").stat().st_size
+
+
+@pytest.mark.parametrize(("name", "rank"), [("minilm", 381), ("dinov2", 383)])
+def test_real_embeddings_are_served(real_data, name, rank, tmp_path):
+    np.save(tmp_path / "vectors.npy", real_data("embeddings")[name])
+    output = run_script(ROOT / "examples/serve_embeddings.py", tmp_path, "vectors.npy")
+    assert f"Rank {rank} of 384" in output
+    assert "100.0% of" in output
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
