@@ -24,7 +24,7 @@ Images images_of(py::handle array);
 
 Products products_of(const std::string& name, const Samples& samples);
 
-// From the tuple eigenwhite.engine.operand.Operand.
+// From the tuple eigenwhite._engine.operand.Operand.
 Operand operand_of(const py::tuple& fields);
 
 // The values of a contiguous float64 array of exactly this size, or null for None.

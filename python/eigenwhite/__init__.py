@@ -4,20 +4,20 @@ import importlib
 from types import ModuleType
 
 from . import covariances, kernels
-from .errors import AmplificationWarning, NotFittedError, RankWarning, TooLargeError
+from ._errors import AmplificationWarning, NotFittedError, RankWarning, TooLargeError
+from ._io import load
+from ._runtime import __version__, build_info, get_num_threads, set_num_threads
 from .images.block_klt import BlockKLT
 from .images.contrast import normalize_contrast
 from .images.denoising import denoise
 from .images.loading import LoadedImages, load_images
 from .images.patch_whitener import PatchWhitener
 from .processes.expansion import KLExpansion
-from .runtime import __version__, build_info, get_num_threads, set_num_threads
-from .storage import load
+from .tables._report import Diagnosis
 from .tables.diagnose import diagnose
 from .tables.moments import Moments
 from .tables.pca import PCA
 from .tables.recolor import recolor
-from .tables.report import Diagnosis
 from .tables.whitener import Whitener
 from .twod.kernel_pca import KernelTwoDPCA
 from .twod.recognizer import Recognizer

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
+from ._engine.operand import Operand
 from ._types import Array, Floats
-from .engine.operand import Operand
 
 Products = Literal["float32", "float64", "exact"]
 

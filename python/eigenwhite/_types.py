@@ -1,6 +1,7 @@
-"""Type names used throughout."""
+"""Type names, and the cached property, that are used throughout."""
 
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -12,3 +13,23 @@ Data: TypeAlias = Any
 
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
+
+
+Value = TypeVar("Value")
+
+
+class cached(Generic[Value]):
+    """Like `functools.cached_property` from Python 3.12 on.
+
+    In 3.11 that holds one lock for all instances, which makes threads take turns at separate
+    models, and can leave a forked child waiting for ever.
+    """
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Value:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value: Value = vars(instance).setdefault(self._compute.__name__, self._compute(instance))
+        return value

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ._data import arguments
+from ._io.records import Record
 from ._types import Data, Floats
-from .inputs import parameters
-from .storage.records import Record
 
 __all__ = ["Brownian", "BrownianBridge", "Exponential", "Gaussian", "Jakes", "Matern"]
 
@@ -22,7 +22,7 @@ class Covariance(Record):
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             if not (name == "nu" and value == math.inf):
-                setattr(self, name, parameters.positive(name, value))
+                setattr(self, name, arguments.positive(name, value))
 
     def __call__(self, s: Data, t: Data, *, dim: int = 1) -> Any:
         """R(s, t), broadcast. For `dim` above 1, the last axis holds the coordinates."""

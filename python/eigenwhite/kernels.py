@@ -4,19 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from . import memory
+from . import _memory
+from ._data import arguments
+from ._data.image_layout import ImageLayout
+from ._data.images import Images
+from ._data.table import Table
+from ._data.values import finite_floats, symmetric_matrix
+from ._engine import eigensolver
+from ._engine.patches.patch_map import PatchMap
+from ._engine.scatter import moments_of
+from ._engine.solvers.plan import enough
+from ._engine.spectrum import orient
 from ._types import Data, Floats
-from .engine import eigensolver
-from .engine.moments import moments_of
-from .engine.solve import enough
-from .engine.spectrum import orient
-from .images.patch_map import PatchMap
-from .inputs import parameters
-from .inputs.image_layout import ImageLayout
-from .inputs.images import Images
-from .inputs.table import Table
-from .inputs.values import finite_floats, symmetric_matrix
-from .twod.moments import ImageMoments
+from .twod._summary import ImageMoments
 from .twod.stacks import StackLayout
 
 __all__ = ["covariance", "eigh", "g_matrix", "project_patches"]
@@ -45,9 +45,9 @@ def eigh(C: Data, solver: str = "auto") -> tuple[Floats, Floats]:
     >>> eigh([[4, 3], [3, 4]])[0].round(9).tolist()
     [7.0, 1.0]
     """
-    parameters.choice("solver", solver, ("auto", "eigen", "lapack"))
+    arguments.choice("solver", solver, ("auto", "eigen", "lapack"))
     matrix = symmetric_matrix(C, "C")
-    memory.require(32 * matrix.size, f"Decomposing a {matrix.shape} matrix", "Use a smaller one.")
+    _memory.require(32 * matrix.size, f"Decomposing a {matrix.shape} matrix", "Use a smaller one.")
     values, vectors = eigensolver.eigh(matrix.copy(), solver=solver)
     orient(vectors)
     return values, np.transpose(vectors)
@@ -62,7 +62,7 @@ def g_matrix(images: Data) -> Floats:
     [[2.0, 4.0], [4.0, 8.0]]
     """
     layout, table = StackLayout.of(images, None, None, whole=True)
-    memory.require(24 * layout.planes[2] ** 2, "The G matrix", "Use narrower images.")
+    _memory.require(24 * layout.planes[2] ** 2, "The G matrix", "Use narrower images.")
     moments = ImageMoments.of(layout, table, None, ("right",), rounded=True)
     divisor = enough(moments.pixels, 1).divisor(1)
     return moments.sides["right"] / divisor

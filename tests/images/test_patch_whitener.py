@@ -4,8 +4,8 @@ import eigenwhite as ew
 import numpy as np
 import pytest
 from eigenwhite import reference
-from eigenwhite.images import lags
-from eigenwhite.images.selection import draw
+from eigenwhite._engine.patches import lags
+from eigenwhite._engine.patches.selection import draw
 from PIL import Image
 from support import assert_close, peak_bytes, photo, whiteness
 
@@ -284,13 +284,13 @@ def test_a_last_batch_of_three_grey_images(rng, model, monkeypatch):
     expected = model.fit(images).explained_variance_
     assert_close(model.fit(images[:16]).partial_fit(images[16:]).explained_variance_, expected)
     for most in (1 << 24, 1):
-        monkeypatch.setattr("eigenwhite.inputs.images._BATCH_BYTES", most)
+        monkeypatch.setattr("eigenwhite._data.images._BATCH_BYTES", most)
         assert_close(model.fit(iter([images[:16], images[16:]])).explained_variance_, expected)
 
 
 @pytest.mark.parametrize("model", [ew.PatchWhitener(4), ew.BlockKLT(4, 5)], ids=repr)
 def test_progress(rng, model, capsys, monkeypatch):
-    monkeypatch.setattr("eigenwhite.inputs.images._STACK_BYTES", 5000)
+    monkeypatch.setattr("eigenwhite._data.images._STACK_BYTES", 5000)
     images = photo(rng, (11, 20, 24, 3))
     expected = model.fit_transform(images)
     assert capsys.readouterr().err == ""

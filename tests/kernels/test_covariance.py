@@ -2,7 +2,7 @@ import eigenwhite as ew
 import numpy as np
 import pytest
 from eigenwhite import _native, reference
-from eigenwhite.engine.operand import Operand
+from eigenwhite._engine.operand import Operand
 from support import DTYPES, LAYOUTS, TOLERANCE, assert_close, result_dtype, values
 
 SHAPES = [(2, 1), (3, 2), (127, 3), (129, 7), (513, 17), (1000, 25), (257, 49), (70, 130)]

@@ -2,7 +2,7 @@ import eigenwhite as ew
 import numpy as np
 import pytest
 from eigenwhite import reference
-from eigenwhite.engine.eigensolver import eigh
+from eigenwhite._engine.eigensolver import eigh
 from support import assert_close, orthonormal
 
 SOLVERS = ["auto", "eigen", "lapack"]

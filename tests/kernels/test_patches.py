@@ -4,15 +4,15 @@ import eigenwhite as ew
 import numpy as np
 import pytest
 from eigenwhite import reference
-from eigenwhite.engine.moments import accumulate
-from eigenwhite.engine.operand import Operand, Preparation, materialize
-from eigenwhite.images import lags
-from eigenwhite.images.blend import tapers
-from eigenwhite.images.convolution import Convolution
-from eigenwhite.images.filter_bank import FilterBank
-from eigenwhite.images.geometry import windows
-from eigenwhite.images.patch_map import PatchMap
-from eigenwhite.inputs.images import Stack
+from eigenwhite._data.images import Stack
+from eigenwhite._engine.operand import Operand, Preparation, materialize
+from eigenwhite._engine.patches import lags
+from eigenwhite._engine.patches.blend import tapers
+from eigenwhite._engine.patches.convolution import Convolution
+from eigenwhite._engine.patches.filter_bank import FilterBank
+from eigenwhite._engine.patches.geometry import windows
+from eigenwhite._engine.patches.patch_map import PatchMap
+from eigenwhite._engine.scatter import accumulate
 from support import DTYPES, LAYOUTS, assert_close, result_dtype, values
 
 CASES = [

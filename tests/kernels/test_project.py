@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 from eigenwhite import _native
-from eigenwhite.engine.affine import Affine, Linear
-from eigenwhite.engine.operand import Operand, product
-from eigenwhite.inputs.frames import Columns
+from eigenwhite._data.frames import Columns
+from eigenwhite._engine.affine import Affine, Linear
+from eigenwhite._engine.operand import Operand, product
 from support import DTYPES, LAYOUTS, assert_close, result_dtype, values
 
 SHAPES = [(1, 1, 1), (1, 700, 100), (3, 5, 2), (13, 16, 16), (130, 33, 49), (7, 1100, 401)]

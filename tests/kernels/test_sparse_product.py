@@ -1,6 +1,6 @@
 import pytest
-from eigenwhite.engine.operand import Operand
-from eigenwhite.engine.sparse import padded, sparse_product
+from eigenwhite._engine.operand import Operand
+from eigenwhite._engine.sparse import padded, sparse_product
 from scipy import sparse
 from support import assert_close
 

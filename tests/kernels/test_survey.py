@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from eigenwhite import _native
-from eigenwhite.engine.operand import Operand
+from eigenwhite._engine.operand import Operand
 from support import LAYOUTS
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import eigenwhite as ew
 import numpy as np
-from eigenwhite.storage.files import FORMAT_VERSION
+from eigenwhite._io.files import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / "saved"
 # A formula, since a random generator's stream may change between releases.

@@ -5,7 +5,7 @@ import zipfile
 import eigenwhite as ew
 import numpy as np
 import pytest
-from eigenwhite.storage import files
+from eigenwhite._io import files
 from support import correlated
 
 

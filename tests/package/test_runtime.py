@@ -78,7 +78,7 @@ def test_threaded_fits_give_blas_its_threads_back():
     counts = run_python("""
         import threadpoolctl, scipy.linalg
         from concurrent.futures import ThreadPoolExecutor
-        from eigenwhite.engine import blas_threads
+        from eigenwhite._engine import blas_threads
         def counts():
             pools = threadpoolctl.ThreadpoolController().select(user_api="blas").info()
             return {pool["num_threads"] for pool in pools}

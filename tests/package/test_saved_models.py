@@ -3,8 +3,8 @@ import sys
 import eigenwhite as ew
 import numpy as np
 import pytest
-from eigenwhite.storage import Savable
-from eigenwhite.storage.records import Record
+from eigenwhite._io import Savable
+from eigenwhite._io.records import Record
 from saved_models import FOLDER, behaviour
 from support import assert_close, run_python
 

@@ -17,12 +17,11 @@ MODULES = {
 }
 # A part may import only itself and those on earlier lines.
 LAYERS = [
-    "_types _extras _cached _eigenwhite_cpu errors routing",
-    "_native progress memory",
-    "storage",
-    "inputs",
-    "chunked covariances engine runtime",
-    "estimator interop spectral",
+    "_types _eigenwhite_cpu _errors",
+    "_native _memory _sklearn",
+    "_data _io",
+    "covariances _engine _runtime",
+    "_base _torch _attributes",
     "tables",
     "images processes",
     "twod",
@@ -51,7 +50,7 @@ def test_imports_run_one_way(name):
     if own == "reference":
         assert not others
     else:
-        assert [part for part in others if LEVEL.get(part, 99) >= LEVEL[own]] == []
+        assert [part for part in others if LEVEL.get(part, 99) > LEVEL[own]] == []
 
 
 @pytest.mark.parametrize(

@@ -4,14 +4,7 @@ import eigenwhite as ew
 import numpy as np
 import pytest
 from eigenwhite import reference
-from eigenwhite.covariances import (
-    Brownian,
-    BrownianBridge,
-    Exponential,
-    Gaussian,
-    Jakes,
-    Matern,
-)
+from eigenwhite.covariances import Brownian, BrownianBridge, Exponential, Gaussian, Jakes, Matern
 from scipy import special, stats
 from support import assert_close, peak_bytes
 
@@ -234,7 +227,7 @@ def test_refuses(build, message):
 def test_a_symmetric_grid_gives_the_modes_of_the_whole_matrix(count, kernel, wanted, monkeypatch):
     points = np.linspace(2, 3, count)
     halves = from_kernel(kernel, points, wanted)
-    monkeypatch.setattr("eigenwhite.processes.mirror._FEWEST", np.inf)
+    monkeypatch.setattr("eigenwhite.processes._mirror._FEWEST", np.inf)
     whole = from_kernel(kernel, points, wanted)
     clear = np.count_nonzero(whole.eigenvalues_ > 1e-6 * whole.eigenvalues_[0])
     assert_close(halves.eigenvalues_[:clear], whole.eigenvalues_[:clear])

@@ -9,7 +9,7 @@ import eigenwhite as ew
 import numpy as np
 import pytest
 from dask.distributed import Client, LocalCluster
-from eigenwhite import chunked
+from eigenwhite._data import chunked
 from support import assert_close, correlated, photo
 
 

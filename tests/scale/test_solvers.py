@@ -1,11 +1,11 @@
 import eigenwhite as ew
 import numpy as np
 import pytest
-from eigenwhite.engine.gains import GainRule
-from eigenwhite.engine.krylov import solve_by_krylov
-from eigenwhite.engine.moments import Weights, moments_of
-from eigenwhite.engine.solve import Task
-from eigenwhite.inputs.table import Table
+from eigenwhite._data.table import Table
+from eigenwhite._engine.gains import GainRule
+from eigenwhite._engine.scatter import Weights, moments_of
+from eigenwhite._engine.solvers.krylov import solve_by_krylov
+from eigenwhite._engine.solvers.plan import Task
 from scipy import sparse
 from support import WHITENESS, assert_close, correlated, peak_bytes, whiteness, with_spectrum
 

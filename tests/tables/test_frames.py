@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from eigenwhite.inputs.table import Table
+from eigenwhite._data.table import Table
 from support import assert_close, correlated
 
 NAMES = ["a", "b", "c"]

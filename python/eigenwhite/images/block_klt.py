@@ -6,19 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._cached import cached
-from .._types import Array, Data, Floats, Shape
-from ..engine.gains import GainRule
-from ..engine.moments import Scatter, merge
-from ..engine.operand import Operand, weighted_outer
-from ..engine.projected import whitening_of
-from ..engine.solve import Task, enough
-from ..engine.whitening import Whitening
-from ..errors import not_fitted
-from ..estimator import Estimator
-from ..inputs import parameters
-from ..inputs.image_layout import ImageLayout
-from ..inputs.images import (
+from .._attributes import SpectrumAttributes
+from .._base import Estimator
+from .._data import arguments
+from .._data.image_layout import ImageLayout
+from .._data.images import (
     Images,
     Stack,
     bands,
@@ -27,14 +19,21 @@ from ..inputs.images import (
     is_collection,
     is_one_image,
 )
-from ..inputs.outputs import checked_output
-from ..inputs.values import RESULT, as_array, readable, require_finite
-from ..spectral import SpectrumAttributes
-from ..storage.records import Record
-from . import blocks
-from .geometry import require_no_gaps, windows
-from .patch_map import PatchMap
-from .patch_moments import admitted, moments_in
+from .._data.outputs import checked_output
+from .._data.values import RESULT, as_array, readable, require_finite
+from .._engine.gains import GainRule
+from .._engine.operand import Operand, weighted_outer
+from .._engine.patches import blocks
+from .._engine.patches.geometry import require_no_gaps, windows
+from .._engine.patches.patch_map import PatchMap
+from .._engine.patches.summary import admitted, moments_in
+from .._engine.projected import whitening_of
+from .._engine.scatter import Scatter, merge
+from .._engine.solvers.plan import Task, enough
+from .._engine.whitening import Whitening
+from .._errors import not_fitted
+from .._io.records import Record
+from .._types import Array, Data, Floats, Shape, cached
 
 
 @dataclass
@@ -102,8 +101,8 @@ class BlockKLT(SpectrumAttributes, Estimator[BlockState], tag="BlockKLT"):
         self, earlier: BlockState | None, images: Data, shown: bool = False
     ) -> BlockState:
         channels_come_first(self.channel_axis)
-        task = Task(GainRule(parameters.components(self.n_components)))
-        state = BlockState(parameters.pair("block_size", self.block_size), self.channel_axis, task)
+        task = Task(GainRule(arguments.components(self.n_components)))
+        state = BlockState(arguments.pair("block_size", self.block_size), self.channel_axis, task)
         if earlier is not None:
             if (earlier.size, earlier.channel_axis) != (state.size, state.channel_axis):
                 raise ValueError(
@@ -183,7 +182,7 @@ class BlockKLT(SpectrumAttributes, Estimator[BlockState], tag="BlockKLT"):
             coloured = len(shape) > 3 or is_one_image(tuple(shape), axis, self._layout)
             last = coloured and not channels_come_first(axis)
             shape = shape[-3:-1] if last else shape[-2:]
-        return parameters.pair("shape", shape)
+        return arguments.pair("shape", shape)
 
     def inverse_transform(self, coefficients: Data, shape: Any = None) -> Any:
         """Images from coefficients. `shape` crops the padding: an image's own, or one for each."""
@@ -220,7 +219,7 @@ class BlockKLT(SpectrumAttributes, Estimator[BlockState], tag="BlockKLT"):
         A `stride` under the block size averages overlapping blocks, which removes block edges.
         """
         state, layout = self._fitted, self._layout
-        steps = state.size if stride is None else parameters.pair("stride", stride)
+        steps = state.size if stride is None else arguments.pair("stride", stride)
         require_no_gaps(steps, state.size)
 
         def fill(stack: Stack, result: Array) -> None:

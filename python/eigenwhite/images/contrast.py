@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from .. import _native
+from .._data import arguments
+from .._data.images import Images, Stack
 from .._types import Array, Data
-from ..inputs import parameters
-from ..inputs.images import Images, Stack
 
 _LOCAL_EPS_SHARE = 1e-3
 
@@ -32,9 +32,9 @@ def normalize_contrast(
     >>> normalize_contrast(np.uint8([[0, 0], [200, 200]])).tolist()
     [[-1.0, -1.0], [1.0, 1.0]]
     """
-    size = (0, 0) if window is None else parameters.pair("window", window)
+    size = (0, 0) if window is None else arguments.pair("window", window)
     share = _LOCAL_EPS_SHARE if eps is None and window is not None else 0.0
-    level = 0.0 if eps is None else parameters.number("eps", eps)
+    level = 0.0 if eps is None else arguments.number("eps", eps)
 
     def fill(stack: Stack, out: Array) -> None:
         pixels = stack.pixels

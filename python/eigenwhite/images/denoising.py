@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 
 from .. import _native
+from .._data import arguments
+from .._data.image_layout import require_size
+from .._data.images import Images, Stack, is_collection
+from .._data.table import is_sliceable
+from .._data.values import as_array
+from .._engine import precision
+from .._engine.affine import Affine, Linear
+from .._engine.eigensolver import eigenvalues_of, eigh
+from .._engine.patches.blend import blend
+from .._engine.patches.geometry import windows
+from .._engine.patches.selection import Patches
+from .._engine.patches.summary import patch_moments, require_room
+from .._engine.scatter import Scatter
 from .._types import Array, Data, Floats, Shape
-from ..engine import accuracy
-from ..engine.affine import Affine, Linear
-from ..engine.eigensolver import eigenvalues_of, eigh
-from ..engine.moments import Scatter
-from ..inputs import parameters
-from ..inputs.image_layout import require_size
-from ..inputs.images import Images, Stack, is_collection
-from ..inputs.table import is_sliceable
-from ..inputs.values import as_array
-from .blend import blend
-from .geometry import windows
-from .patch_moments import patch_moments, require_room
-from .selection import Patches
 
 # Noise alone puts 0.7% of the coefficients above this many deviations.
 _THRESHOLD = 2.7
@@ -53,18 +53,18 @@ def denoise(
     >>> bool(np.std(denoise(noisy) - clean) < 0.1)
     True
     """
-    noise = parameters.optional(parameters.number, "sigma", sigma)
+    noise = arguments.optional(arguments.number, "sigma", sigma)
     if (
         not (is_collection(image) or is_sliceable(image))
         and (signal := as_array(image, "image")).ndim == 1
     ):
-        length = parameters.integer("patch_size", patch_size, 1)
+        length = arguments.integer("patch_size", patch_size, 1)
         if len(signal) < length:
             raise ValueError(
                 f"The signal's {len(signal)} values are fewer than patch_size={length}."
             )
         return denoise(signal[np.newaxis], noise, patch_size=(1, length))[0]
-    size = parameters.pair("patch_size", patch_size)
+    size = arguments.pair("patch_size", patch_size)
     if size == (1, 1):
         raise ValueError("patch_size must be at least 2: one pixel can't tell noise from signal.")
 
@@ -142,11 +142,11 @@ def _denoise(image: Stack, size: Shape, sigma: float | None, out: Array) -> None
         distinct, varying = _distinct_channels(covariance, out.shape[3])
         sigma *= math.sqrt(max(1, varying / distinct))
     values, basis = eigh(covariance)
-    if values[0] <= 0 or sigma <= accuracy.ROUNDOFF32 * math.sqrt(values[0]):
+    if values[0] <= 0 or sigma <= precision.ROUNDOFF32 * math.sqrt(values[0]):
         out[...] = image.pixels
         return
     # Coefficients are in units of sigma, which keeps their squares in range.
-    low, high = accuracy.FLOAT32_RANGE
+    low, high = precision.FLOAT32_RANGE
     wide = not low < sigma < high
     analyse = Affine(Linear(basis.T / sigma), shift=scatter.mean, wide=wide)
     synthesise = Affine(Linear(basis * sigma), bias=scatter.mean, wide=wide)

@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from .. import _native, memory
-from .. import progress as bars
+from .. import _memory, _native
+from .._data import arguments
+from .._data import progress as bars
+from .._io import decoding, folders, framing
+from .._io.folders import labels_of, paired_masks
 from .._types import Array, Shape
-from ..inputs import parameters
-from . import decoding, folders, framing
-from .file_labels import labels_of
-from .mask_files import paired_masks
 
 _FEW_FILES = 100
 
@@ -59,11 +58,11 @@ def load_images(
             with them.
         progress: Show a progress bar.
     """
-    parameters.choice("mode", mode, ("auto", "L", "RGB"))
-    parameters.choice("fit", fit, framing.FITS)
-    parameters.flag("trim_border", trim_border)
-    largest = isinstance(size, str) and parameters.choice("size", size, ["largest"])
-    target = None if largest else parameters.optional(parameters.pair, "size", size)
+    arguments.choice("mode", mode, ("auto", "L", "RGB"))
+    arguments.choice("fit", fit, framing.FITS)
+    arguments.flag("trim_border", trim_border)
+    largest = isinstance(size, str) and arguments.choice("size", size, ["largest"])
+    target = None if largest else arguments.optional(arguments.pair, "size", size)
     mask_folder = None if masks is None else Path(masks).expanduser()
     root, paths = _find(folder_or_paths, mask_folder)
     if root and mask_folder and root.resolve() == mask_folder.resolve():
@@ -80,7 +79,7 @@ def load_images(
 
     def require_room(count: int, size: Shape, like: Array) -> None:
         each = size[0] * size[1] * like.itemsize * (3 if mode == "RGB" or like.ndim == 3 else 1)
-        memory.require(count * each, f"{count} images of size {size}", "Ask for a smaller size.")
+        _memory.require(count * each, f"{count} images of size {size}", "Ask for a smaller size.")
 
     if target or len(paths) > _FEW_FILES:
         # The smallest of a few files stands for all.

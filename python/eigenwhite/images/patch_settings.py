@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from .._data.image_layout import ImageLayout
+from .._engine.patches.selection import Selection
+from .._engine.patches.summary import admitted
+from .._engine.solvers.plan import Task
+from .._io.records import Record
 from .._types import Shape
-from ..engine.solve import Task
-from ..inputs.image_layout import ImageLayout
-from ..storage.records import Record
-from .patch_moments import admitted
-from .selection import Selection
 
 
 @dataclass

@@ -6,21 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from .._cached import cached
-from .._types import Data, Floats
-from ..engine import accuracy
-from ..engine.covariance import solve_directly
-from ..engine.moments import Scatter, merge
-from ..engine.operand import NO_CLIP, Preparation
-from ..engine.projected import whitening_of
-from ..engine.solve import enough
-from ..engine.swamping import require_unswamped
-from ..engine.whitening import Whitening
-from ..errors import not_fitted
-from ..inputs.image_layout import ImageLayout
-from ..storage.records import Record
-from . import patch_moments as moments
-from .patch_map import PatchMap
+from .._data.image_layout import ImageLayout
+from .._engine import precision
+from .._engine.operand import NO_CLIP, Preparation
+from .._engine.patches import summary as moments
+from .._engine.patches.patch_map import PatchMap
+from .._engine.projected import whitening_of
+from .._engine.scatter import Scatter, merge
+from .._engine.solvers.covariance import solve_directly
+from .._engine.solvers.plan import enough
+from .._engine.swamping import require_unswamped
+from .._engine.whitening import Whitening
+from .._errors import not_fitted
+from .._io.records import Record
+from .._types import Data, Floats, cached
 from .patch_settings import PatchSettings
 from .sources import Source
 
@@ -94,7 +93,7 @@ class PatchState(Record, tag="patch_state"):
     @property
     def _beyond_float32(self) -> bool:
         """Whether the variance of a patch might leave float32's range."""
-        low, high = accuracy.FLOAT32_RANGE
+        low, high = precision.FLOAT32_RANGE
         return not low**2 < (self.contrast_eps or 0) < high**2
 
     @property
@@ -133,5 +132,5 @@ class PatchState(Record, tag="patch_state"):
             matrix = matrix * how.scale[:, None]
         # Centring cancels terms as large as the raw patches' deviations.
         terms = matrix * np.sqrt(self.scatter.diagonal / self.scatter.weight)[:, None]
-        wide = wide or np.square(terms).sum(axis=0).max() > accuracy.FLOAT32_AMPLIFICATION**2
+        wide = wide or np.square(terms).sum(axis=0).max() > precision.FLOAT32_AMPLIFICATION**2
         return PatchMap(size, matrix, self.scatter.mean, None, bool(wide), clip)

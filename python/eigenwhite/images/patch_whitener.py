@@ -7,20 +7,19 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from .. import chunked
+from .._attributes import WhiteningAttributes, frozen
+from .._base import Estimator
+from .._data import arguments, chunked
+from .._data.images import Images, Stack, channels_come_first, held
+from .._data.table import is_stream
+from .._engine.gains import GainRule
+from .._engine.patches.blend import WINDOWS, tapers
+from .._engine.patches.geometry import require_no_gaps
+from .._engine.patches.summary import standardization
+from .._engine.solvers.plan import Task
+from .._engine.whitening import Whitening, parse_method
+from .._torch import checked_scale, torch_modules
 from .._types import Array, Data, Floats
-from ..engine.gains import GainRule
-from ..engine.solve import Task
-from ..engine.whitening import Whitening, parse_method
-from ..estimator import Estimator
-from ..inputs import parameters
-from ..inputs.images import Images, Stack, channels_come_first, held
-from ..inputs.table import is_stream
-from ..interop.exporting import checked_scale, torch_modules
-from ..spectral import WhiteningAttributes, frozen
-from .blend import WINDOWS, tapers
-from .geometry import require_no_gaps
-from .patch_moments import standardization
 from .patch_settings import PatchSettings, Sampling
 from .patch_state import PatchState
 from .sources import stack_chunks
@@ -126,15 +125,15 @@ class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhiten
         self.random_state = random_state
 
     def _settings(self) -> PatchSettings:
-        optional, integer = parameters.optional, parameters.integer
+        optional, integer = arguments.optional, arguments.integer
         channels_come_first(self.channel_axis)
         sampling = Sampling(
-            parameters.pair("patch_size", self.patch_size),
+            arguments.pair("patch_size", self.patch_size),
             self.channel_axis,
-            parameters.flag("standardize_channels", self.standardize_channels),
-            parameters.flag("center_patches", self.center_patches),
-            parameters.flag("normalize_contrast", self.normalize_contrast),
-            optional(parameters.number, "contrast_eps", self.contrast_eps),
+            arguments.flag("standardize_channels", self.standardize_channels),
+            arguments.flag("center_patches", self.center_patches),
+            arguments.flag("normalize_contrast", self.normalize_contrast),
+            optional(arguments.number, "contrast_eps", self.contrast_eps),
         )
         rule = GainRule.checked(
             self.n_components, self.eps, "add", self.shrinkage, self.rcond, self.method
@@ -142,22 +141,22 @@ class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhiten
         form, standardize = parse_method(self.method, rule)
         task = Task(
             rule,
-            parameters.number("ddof", self.ddof),
+            arguments.number("ddof", self.ddof),
             standardize=standardize,
             diagonal=form == "standardize",
-            seed=parameters.seed(self.random_state),
+            seed=arguments.seed(self.random_state),
             projection=optional(integer, "random_projection", self.random_projection, 1),
             judged=form != "standardize" and rule.judges,
         )
-        require_no_gaps(stride := parameters.pair("stride", self.stride), sampling.size)
+        require_no_gaps(stride := arguments.pair("stride", self.stride), sampling.size)
         return PatchSettings(
             sampling,
             task,
             form,
             optional(integer, "n_patches", self.n_patches, 2),
-            optional(parameters.positive, "clip", self.clip),
+            optional(arguments.positive, "clip", self.clip),
             stride,
-            parameters.choice("window", self.window, WINDOWS),
+            arguments.choice("window", self.window, WINDOWS),
         )
 
     @property
@@ -291,13 +290,13 @@ class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhiten
         """
         state, blends = (
             self._fitted,
-            parameters.choice("output", output, ("images", "patches")) == "images",
+            arguments.choice("output", output, ("images", "patches")) == "images",
         )
         settings, patch_map, window = state.settings, state.map, None
         assert state.layout is not None
         scale, size = checked_scale(input_scale, state.layout.eight_bit), patch_map.size
         steps = settings.stride if blends else (1, 1)
-        steps = steps if stride is None else parameters.pair("stride", stride)
+        steps = steps if stride is None else arguments.pair("stride", stride)
         if blends:
             require_images(state)
             require_no_gaps(steps, size)

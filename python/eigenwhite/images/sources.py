@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from .. import chunked
+from .._data import chunked
+from .._data.image_layout import ImageLayout
+from .._data.images import Images, is_collection
+from .._data.table import require_known_shape
+from .._engine.patches.masks import PatchWeights, one_for_each
+from .._engine.patches.selection import Selection, draw
 from .._types import Array, Data, Shape
-from ..inputs.image_layout import ImageLayout
-from ..inputs.images import Images, is_collection
-from ..inputs.table import require_known_shape
-from .masks import PatchWeights, one_for_each
-from .selection import Selection, draw
 
 Summary = TypeVar("Summary")
 

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from .. import _extras
+from .. import _errors
 
 
 def panels(axes: Any, rows: int, columns: int, size: tuple[float, float]) -> Any:
     """A flat array of Axes: the given ones, or those of a new figure with panels of this size."""
     if axes is None:
-        pyplot = _extras.require("matplotlib.pyplot", "plot")
+        pyplot = _errors.require("matplotlib.pyplot", "plot")
         inches = (size[0] * columns, size[1] * rows)
         _, axes = pyplot.subplots(rows, columns, figsize=inches, layout="constrained")
     axes = np.ravel(axes)

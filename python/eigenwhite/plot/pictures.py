@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from .._data.images import Images, Stack
+from .._engine.patches.geometry import windows
 from .._types import Array, Data, Shape
 from ..images.block_klt import BlockKLT
-from ..images.geometry import windows
 from ..images.patch_whitener import PatchWhitener, require_images
-from ..inputs.images import Images, Stack
 from ..processes.expansion import KLExpansion
 from ..tables.pca import PCA
 from ..tables.whitener import Whitener

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from .. import kernels
+from .._data.arguments import is_integer
+from .._data.images import is_collection
+from .._data.table import Table
+from .._data.values import as_array
 from .._types import Array, Data
-from ..inputs.images import is_collection
-from ..inputs.parameters import is_integer
-from ..inputs.table import Table
-from ..inputs.values import as_array
 from ..twod.recognizer import Recognizer
 from .canvas import panels, single
 

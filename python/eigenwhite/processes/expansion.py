@@ -6,30 +6,29 @@ from typing import Any
 
 import numpy as np
 
-from .. import memory
-from .._cached import cached
-from .._types import Array, Data, Floats, Shape
+from .. import _memory
+from .._attributes import frozen
+from .._data import arguments
+from .._data.table import Table
+from .._data.values import as_array, symmetric_matrix
+from .._engine.affine import Affine, Linear
+from .._engine.apply import apply
+from .._engine.gains import GainRule
+from .._engine.operand import product, reciprocal
+from .._engine.solvers.plan import Task, solve_table
+from .._engine.spectrum import orient
+from .._io import Savable
+from .._types import Array, Data, Floats, Shape, cached
 from ..covariances import Covariance
-from ..engine.affine import Affine, Linear
-from ..engine.apply import apply
-from ..engine.gains import GainRule
-from ..engine.operand import product, reciprocal
-from ..engine.solve import Task, solve_table
-from ..engine.spectrum import orient
-from ..inputs import parameters
-from ..inputs.table import Table
-from ..inputs.values import as_array, symmetric_matrix
-from ..spectral import frozen
-from ..storage import Savable
-from . import operators
-from .domain import Domain, coordinates
-from .modes import Modes, of_covariance, of_kernel
+from . import _operators
+from ._domain import Domain, coordinates
+from ._modes import Modes, of_covariance, of_kernel
 
 _BLOCK_VALUES = 1 << 21
 
 
 def _rule(n_components: Any, most: int) -> GainRule:
-    wanted = parameters.components(n_components)
+    wanted = arguments.components(n_components)
     if isinstance(wanted, int) and wanted > most:
         raise ValueError(f"n_components={wanted} is more than the {most} modes that exist.")
     return GainRule(wanted)
@@ -192,11 +191,11 @@ class KLExpansion(Savable, tag="KLExpansion"):
         if isinstance(kernel, Covariance):
             kernel.require_domain(points)
         count = self.n_components_
-        memory.require(8 * count * len(points), "The result", "Pass fewer points at a time.")
+        _memory.require(8 * count * len(points), "The result", "Pass fewer points at a time.")
         readers = self.modes * domain.roots**2 * reciprocal(self.values)[:, None]
         result, step = np.empty((count, len(points))), max(48, _BLOCK_VALUES // len(domain.points))
         for start in range(0, len(points), step):
-            block = operators.matrix_between(kernel, points[start : start + step], domain.points)
+            block = _operators.matrix_between(kernel, points[start : start + step], domain.points)
             result[:, start : start + step] = product(readers, block.T)
         return result
 
@@ -229,10 +228,10 @@ class KLExpansion(Savable, tag="KLExpansion"):
 
         `complex` gives a circular complex process with E|h − mean|² = R(t, t).
         """
-        count, parts = parameters.integer("n", n), 1 + parameters.flag("complex", complex)
+        count, parts = arguments.integer("n", n), 1 + arguments.flag("complex", complex)
         if not isinstance(random_state, np.random.Generator):
-            random_state = np.random.default_rng(parameters.seed(random_state))
-        memory.require(
+            random_state = np.random.default_rng(arguments.seed(random_state))
+        _memory.require(
             8 * parts * count * len(self.mean), f"{count} paths", "Draw them in batches."
         )
         paths = np.empty((count, len(self.mean), parts))

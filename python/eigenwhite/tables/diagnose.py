@@ -2,18 +2,18 @@
 
 import numpy as np
 
+from .._data import arguments
+from .._data.table import Table
+from .._engine import lapack
+from .._engine.apply import squared_lengths
+from .._engine.gains import GainRule, plateau
+from .._engine.scatter import Weights
+from .._engine.solvers.plan import Task, decompose
+from .._engine.spectrum import Spectrum
+from .._engine.whitening import Whitening
 from .._types import Data, Floats
-from ..engine import lapack
-from ..engine.apply import squared_lengths
-from ..engine.gains import GainRule, plateau
-from ..engine.moments import Weights
-from ..engine.solve import Task, decompose
-from ..engine.spectrum import Spectrum
-from ..engine.whitening import Whitening
-from ..inputs import parameters
-from ..inputs.table import Table
-from .fill_values import fill_values
-from .report import Diagnosis
+from ._fill_values import fill_values
+from ._report import Diagnosis
 
 _SHARES = (0.9, 0.95, 0.99)
 
@@ -30,7 +30,7 @@ def diagnose(X: Data, *, axis: int | None = None) -> Diagnosis:
     >>> report.rank, report.constant_features, report.worthwhile
     (2, [2], True)
     """
-    table = Table(X).arrange(parameters.axis(axis))
+    table = Table(X).arrange(arguments.axis(axis))
     sphering = _sphering(table, None)
     spectrum = sphering.spectrum
     found, count = spectrum.eigenvalues, table.rows

@@ -2,12 +2,12 @@
 
 from typing import Self
 
+from .._data import arguments
+from .._engine.scatter import Scatter
+from .._engine.solvers.plan import enough
+from .._errors import not_fitted
+from .._io import Savable
 from .._types import Data, Floats
-from ..engine.moments import Scatter
-from ..engine.solve import enough
-from ..errors import not_fitted
-from ..inputs import parameters
-from ..storage import Savable
 from .stream import Stream, Summarised
 
 
@@ -27,7 +27,7 @@ class Moments(Summarised, Savable, tag="Moments"):
     """
 
     def __init__(self, *, axis: int | None = None) -> None:
-        self.axis = parameters.axis(axis)
+        self.axis = arguments.axis(axis)
         self._stream = None
 
     def update(self, X: Data, sample_weight: Data = None) -> Self:
@@ -57,7 +57,7 @@ class Moments(Summarised, Savable, tag="Moments"):
     def count(self) -> float:
         """The number of samples: the sum of their weights."""
         return (
-            parameters.whole(self._stream.scatter.count)
+            arguments.whole(self._stream.scatter.count)
             if self._stream and self._stream.scatter
             else 0
         )
@@ -69,7 +69,7 @@ class Moments(Summarised, Savable, tag="Moments"):
 
     def covariance(self, ddof: float = 1) -> Floats:
         """The (D, D) covariance, with divisor `count − ddof`."""
-        ddof = parameters.number("ddof", ddof)
+        ddof = arguments.number("ddof", ddof)
         scatter = self._scatter(ddof)
         return scatter.matrix / scatter.divisor(ddof)
 

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from .. import memory
+from .. import _memory
+from .._data import arguments
+from .._data.table import Table
+from .._engine.apply import squared_lengths
+from .._engine.gains import GainRule
+from .._engine.operand import reciprocal, weighted_outer
 from .._types import Array, Data, Floats
-from ..engine.apply import squared_lengths
-from ..engine.gains import GainRule
-from ..engine.operand import reciprocal, weighted_outer
-from ..inputs import parameters
-from ..inputs.table import Table
-from .base import TableEstimator
+from ._estimator import TableEstimator
 from .state import Settings
 
 
@@ -64,9 +64,9 @@ class PCA(TableEstimator, tag="PCA"):
 
     def _settings(self) -> Settings:
         return self._shared_settings(
-            GainRule(parameters.components(self.n_components)),
-            "pca" if parameters.flag("whiten", self.whiten) else "rotate",
-            parameters.flag("standardize", self.standardize),
+            GainRule(arguments.components(self.n_components)),
+            "pca" if arguments.flag("whiten", self.whiten) else "rotate",
+            arguments.flag("standardize", self.standardize),
         )
 
     def _admit(self, X: Data) -> tuple[Table, bool]:
@@ -98,7 +98,7 @@ class PCA(TableEstimator, tag="PCA"):
 
     def _square_matrix(self, along: Floats, elsewhere: float, units: Floats | None) -> Floats:
         features = self.n_features_in_
-        memory.require(
+        _memory.require(
             16 * features**2, f"A {features}×{features} matrix", "Use components_ instead."
         )
         sign = 1 if (along >= elsewhere).all() else -1

@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
+from .._data import arguments
+from .._data.layout import require_same_order
+from .._data.table import Table
+from .._engine.affine import Linear
+from .._engine.apply import apply
+from .._engine.gains import GainRule
+from .._engine.operand import product
+from .._engine.solvers.plan import Task, solve_table
+from .._engine.spectrum import Spectrum
+from .._engine.whitening import Whitening
 from .._types import Data
-from ..engine.affine import Linear
-from ..engine.apply import apply
-from ..engine.gains import GainRule
-from ..engine.operand import product
-from ..engine.solve import Task, solve_table
-from ..engine.spectrum import Spectrum
-from ..engine.whitening import Whitening
-from ..inputs import parameters
-from ..inputs.layout import require_same_order
-from ..inputs.table import Table
 
 
 def _spectrum(table: Table) -> Spectrum:
@@ -39,7 +39,7 @@ def recolor(X: Data, like: Data, *, axis: int | None = None, strength: float = 1
     >>> recolor([[0], [2]], [[10], [30]]).round(9).tolist()
     [[10.0], [30.0]]
     """
-    share, axis = parameters.number("strength", strength, -np.inf), parameters.axis(axis)
+    share, axis = arguments.number("strength", strength, -np.inf), arguments.axis(axis)
     table, other = Table(X).arrange(axis), Table(like, "like").arrange(axis)
     if other.sample_shape != table.sample_shape:
         raise ValueError(

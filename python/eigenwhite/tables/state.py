@@ -4,18 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._cached import cached
-from .._types import Array
-from ..engine.affine import Affine
-from ..engine.moments import Scatter
-from ..engine.operand import NO_CLIP
-from ..engine.projected import whitening_of
-from ..engine.solve import Task, enough
-from ..engine.whitening import Whitening
-from ..errors import not_fitted
-from ..inputs.layout import Layout
-from ..inputs.values import RESULT
-from ..storage.records import Record
+from .._data.layout import Layout
+from .._data.values import RESULT
+from .._engine.affine import Affine
+from .._engine.operand import NO_CLIP
+from .._engine.projected import whitening_of
+from .._engine.scatter import Scatter
+from .._engine.solvers.plan import Task, enough
+from .._engine.whitening import Whitening
+from .._errors import not_fitted
+from .._io.records import Record
+from .._types import Array, cached
 from .stream import Stream
 
 _FEW_VALUES = 1 << 14

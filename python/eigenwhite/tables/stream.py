@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from .. import chunked
-from .._cached import cached
-from .._types import Array, Data, Floats
-from ..engine.moments import Scatter, Weights, merge, moments_of
-from ..engine.solve import Task
-from ..inputs.layout import Layout
-from ..inputs.table import Table, batches_of, is_stream
-from ..inputs.values import repeat_counts
-from ..storage.records import Record
+from .._data import chunked
+from .._data.layout import Layout
+from .._data.table import Table, batches_of, is_stream
+from .._data.values import repeat_counts
+from .._engine.scatter import Scatter, Weights, merge, moments_of
+from .._engine.solvers.plan import Task
+from .._io.records import Record
+from .._types import Array, Data, Floats, cached
 from .waiting import Waiting, harmless
 
 

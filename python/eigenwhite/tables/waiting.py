@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._data.table import Table
+from .._data.values import repeat_counts, roundoff_of
+from .._engine.operand import largest, smallest
 from .._types import FLOAT64, Array, Data, Floats
-from ..engine.operand import largest, smallest
-from ..inputs.table import Table
-from ..inputs.values import repeat_counts, roundoff_of
 
 _FEWEST_ROWS = 64
 _SAFE = 1e60  # no product of two smaller values, and a weight, is out of range

@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from .. import memory
+from .. import _memory
+from .._attributes import WhiteningAttributes
+from .._data import arguments
+from .._engine.apply import mapped_blocks
+from .._engine.gains import GainRule
+from .._engine.operand import Operand
+from .._engine.scatter import accumulate, merge
+from .._engine.solvers.plan import Task, enough
+from .._engine.whitening import parse_method
 from .._types import Data
-from ..engine.apply import mapped_blocks
-from ..engine.gains import GainRule
-from ..engine.moments import accumulate, merge
-from ..engine.operand import Operand
-from ..engine.solve import Task, enough
-from ..engine.whitening import parse_method
-from ..inputs import parameters
-from ..spectral import WhiteningAttributes
-from .base import TableEstimator
+from ._estimator import TableEstimator
 from .state import Settings
 
 
@@ -100,9 +100,9 @@ class Whitener(WhiteningAttributes, TableEstimator, tag="Whitener"):
             rule,
             form,
             standardize,
-            parameters.optional(parameters.integer, "random_projection", self.random_projection, 1),
-            clip=parameters.optional(parameters.positive, "clip", self.clip),
-            normalize=parameters.flag("normalize", self.normalize),
+            arguments.optional(arguments.integer, "random_projection", self.random_projection, 1),
+            clip=arguments.optional(arguments.positive, "clip", self.clip),
+            normalize=arguments.flag("normalize", self.normalize),
         )
 
     def whiteness(self, X: Data) -> float:
@@ -114,7 +114,7 @@ class Whitener(WhiteningAttributes, TableEstimator, tag="Whitener"):
         state, whitening = self._fitted, self._whitening
         table, _ = state.layout.admit(X, type(self).__name__)
         task, active = state.settings.task, whitening.active
-        memory.require(32 * active**2, f"The covariance of {active} directions", "Use fewer.")
+        _memory.require(32 * active**2, f"The covariance of {active} directions", "Use fewer.")
         scatter = None
         for _, whitened in mapped_blocks(whitening.forward, table):
             kept = whitening.kept_coordinates(whitened)

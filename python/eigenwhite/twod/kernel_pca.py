@@ -5,21 +5,20 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from .. import _native, memory
-from .._cached import cached
-from .._types import Array, Data, Floats
-from ..engine.affine import Affine, Linear
-from ..engine.eigensolver import eigh
-from ..engine.moments import NonFiniteError, accumulate, merge, moments_of
-from ..engine.operand import Operand, materialize, product
-from ..engine.solve import enough
-from ..engine.spectrum import orient
-from ..inputs import parameters
-from ..inputs.table import Table
-from ..spectral import frozen
-from ..storage.records import Record
-from .base import StackTransformer
-from .moments import require_in_range
+from .. import _memory, _native
+from .._attributes import frozen
+from .._data import arguments
+from .._data.table import Table
+from .._engine.affine import Affine, Linear
+from .._engine.eigensolver import eigh
+from .._engine.operand import Operand, materialize, product
+from .._engine.scatter import NonFiniteError, accumulate, merge, moments_of
+from .._engine.solvers.plan import enough
+from .._engine.spectrum import orient
+from .._io.records import Record
+from .._types import Array, Data, Floats, cached
+from ._estimator import StackTransformer
+from ._summary import require_in_range
 from .stacks import StackLayout
 
 _KERNEL_VALUES = 1 << 19
@@ -139,23 +138,23 @@ class KernelTwoDPCA(StackTransformer[KernelState], tag="KernelTwoDPCA"):
 
     def fit(self, X: Data, y: Data = None) -> Self:
         """Learn from a stack or list of images, or from flat rows."""
-        kind = parameters.choice("kernel", self.kernel, ("rbf", "poly"))
-        gamma = parameters.optional(parameters.positive, "gamma", self.gamma)
-        degree = parameters.integer("degree", self.degree, 1, 100)
+        kind = arguments.choice("kernel", self.kernel, ("rbf", "poly"))
+        gamma = arguments.optional(arguments.positive, "gamma", self.gamma)
+        degree = arguments.integer("degree", self.degree, 1, 100)
         coef0, flatten = (
-            parameters.number("coef0", self.coef0),
-            parameters.flag("flatten", self.flatten),
+            arguments.number("coef0", self.coef0),
+            arguments.flag("flatten", self.flatten),
         )
         layout, table = StackLayout.of(X, self.image_shape, self.channel_axis, True)
         pixels = enough(moments_of(table, None, diagonal=True), 1)
         require_in_range(pixels)
         mean, lines = layout.as_planes(pixels.mean[None])[0], layout.planes[0] * layout.planes[1]
         rows = table.rows * lines
-        most = min(rows, parameters.integer("n_landmarks", self.n_landmarks, 1))
-        count = parameters.integer("n_components", self.n_components, 1, most)
-        memory.require(64 * most**2, f"A kernel matrix of {most} landmarks", "Lower n_landmarks.")
+        most = min(rows, arguments.integer("n_landmarks", self.n_landmarks, 1))
+        count = arguments.integer("n_components", self.n_components, 1, most)
+        _memory.require(64 * most**2, f"A kernel matrix of {most} landmarks", "Lower n_landmarks.")
 
-        rng = np.random.default_rng(parameters.seed(self.random_state))
+        rng = np.random.default_rng(arguments.seed(self.random_state))
         landmarks = _picked_rows(
             layout, table, mean, np.sort(rng.choice(rows, most, replace=False))
         )

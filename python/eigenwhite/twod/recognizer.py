@@ -7,15 +7,15 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._base import Estimator, Transformer
+from .._data import arguments
+from .._data.labels import checked_labels, encoded, family, joined
+from .._data.table import Table
+from .._data.values import as_array, readable, repeat_counts, require_finite
+from .._io.records import Record
 from .._types import Array, Data, Floats, Shape
-from ..estimator import Estimator, Transformer
-from ..inputs import parameters
-from ..inputs.labels import checked_labels, encoded, family, joined
-from ..inputs.table import Table
-from ..inputs.values import as_array, readable, repeat_counts, require_finite
-from ..storage.records import Record
-from .base import StackTransformer
-from .neighbours import nearest
+from ._estimator import StackTransformer
+from ._neighbours import nearest
 
 
 @dataclass
@@ -78,7 +78,7 @@ class Recognizer(Estimator[Gallery], tag="Recognizer"):
 
     def fit(self, X: Data, y: Data = None) -> Self:
         """Fit the reducer, and keep the features and labels as the gallery."""
-        metric = parameters.choice("metric", self.metric, ("cosine", "euclidean", "columns"))
+        metric = arguments.choice("metric", self.metric, ("cosine", "euclidean", "columns"))
         if isinstance(self.reducer, type) or not hasattr(self.reducer, "fit_transform"):
             raise TypeError(
                 f"reducer must be a transformer, such as PCA(50), not {self.reducer!r}."
@@ -86,7 +86,7 @@ class Recognizer(Estimator[Gallery], tag="Recognizer"):
         table = Table(X)
         count, *shape = table.shape or (0,)
         labels = checked_labels(y, count)
-        votes = parameters.integer("n_neighbors", self.n_neighbors, 1, max(1, count))
+        votes = arguments.integer("n_neighbors", self.n_neighbors, 1, max(1, count))
         reducer = copy.deepcopy(self.reducer)
         if isinstance(reducer, StackTransformer):
             reducer.set_output(transform="default")  # matrices fit in no DataFrame
@@ -133,7 +133,7 @@ class Recognizer(Estimator[Gallery], tag="Recognizer"):
         """(distances, indices) of the nearest gallery samples, closest first: a row a query."""
         gallery = self._fitted
         count = gallery.n_neighbors if n_neighbors is None else n_neighbors
-        count = parameters.integer("n_neighbors", count, 1, len(gallery.features))
+        count = arguments.integer("n_neighbors", count, 1, len(gallery.features))
         distances, indices = nearest(self._features(X), gallery.features, count)
         return distances**2 / 2 if gallery.metric == "cosine" else distances, indices
 

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from .._cached import cached
-from .._types import Array, Data, Shape
-from ..inputs import parameters
-from ..inputs.images import channels_come_first
-from ..inputs.layout import Layout
-from ..inputs.table import Table
-from ..storage.records import Record
+from .._data import arguments
+from .._data.images import channels_come_first
+from .._data.layout import Layout
+from .._data.table import Table
+from .._io.records import Record
+from .._types import Array, Data, Shape, cached
 
 
 @dataclass
@@ -33,7 +32,7 @@ class StackLayout(Record, tag="stack_layout"):
         if image_shape is not None:
             if not isinstance(image_shape, (tuple, list)) or len(image_shape) not in (2, 3):
                 raise ValueError(f"image_shape must have 2 or 3 lengths, not {image_shape!r}.")
-            sample = tuple(parameters.integer("image_shape", n, 1) for n in image_shape)
+            sample = tuple(arguments.integer("image_shape", n, 1) for n in image_shape)
         elif not 2 <= len(shape) <= 4 or (len(shape) == 2 and whole):
             raise ValueError(
                 f"X has shape {shape}. Give a stack of images, or set image_shape for flat rows."

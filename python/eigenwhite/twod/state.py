@@ -4,18 +4,19 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
-from .. import chunked, memory
+from .. import _memory
+from .._data import chunked
+from .._data.progress import each
+from .._data.table import Table, batches_of, is_stream
+from .._data.values import repeat_counts
+from .._engine.gains import GainRule
+from .._engine.scatter import Weights
+from .._engine.solvers.plan import enough
+from .._errors import not_fitted
+from .._io.records import Record
 from .._types import Data
-from ..engine.gains import GainRule
-from ..engine.moments import Weights
-from ..engine.solve import enough
-from ..errors import not_fitted
-from ..inputs.table import Table, batches_of, is_stream
-from ..inputs.values import repeat_counts
-from ..progress import each
-from ..storage.records import Record
-from .bases import Bases, Basis
-from .moments import ImageMoments, require_in_range, sides_for
+from ._sides import Bases, Basis
+from ._summary import ImageMoments, require_in_range, sides_for
 from .stacks import StackLayout
 
 
@@ -46,7 +47,7 @@ class TwoDSettings(Record, tag="twod_settings"):
         sides = sides_for(self.side, layout.planes)
         for side in sides:
             length, wanted = layout.planes[1 + (side == "right")], self.rules[side].n_components
-            memory.require(48 * length**2, f"A G matrix of {length} rows", "Try the other side.")
+            _memory.require(48 * length**2, f"A G matrix of {length} rows", "Try the other side.")
             if isinstance(wanted, int) and wanted > length:
                 raise ValueError(f"n_components={wanted} is more than the {side} side's {length}.")
         counts = None if weights is None else Weights.repeats(repeat_counts(weights, (table.rows,)))

@@ -6,20 +6,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from .. import chunked
+from .._attributes import frozen
+from .._data import arguments, chunked
+from .._data.table import Table, is_stream
+from .._engine.apply import refuse
+from .._engine.gains import GainRule
+from .._engine.operand import Operand, materialize
+from .._engine.scatter import Weights
+from .._engine.solvers.plan import enough
+from .._torch import checked_scale, torch_modules
 from .._types import Array, Data, Floats
-from ..engine.apply import refuse
-from ..engine.gains import GainRule
-from ..engine.moments import Weights
-from ..engine.operand import Operand, materialize
-from ..engine.solve import enough
-from ..inputs import parameters
-from ..inputs.table import Table, is_stream
-from ..interop.exporting import checked_scale, torch_modules
-from ..spectral import frozen
-from .base import StackTransformer
-from .bases import BLOCK_VALUES, Bases, Source, run_steps
-from .moments import rounds, sides_for
+from ._estimator import StackTransformer
+from ._sides import BLOCK_VALUES, Bases, Source, run_steps
+from ._summary import rounds, sides_for
 from .stacks import StackLayout
 from .state import TwoDSettings, TwoDState, accumulated
 
@@ -75,19 +74,19 @@ class TwoDPCA(StackTransformer[TwoDState], tag="TwoDPCA"):
         self.ddof = ddof
 
     def _settings(self) -> TwoDSettings:
-        side = parameters.choice("side", self.side, ("right", "left", "auto", "both"))
+        side = arguments.choice("side", self.side, ("right", "left", "auto", "both"))
         wanted = self.n_components
         if not isinstance(wanted, (tuple, list)):
             wanted = (wanted, wanted)
         elif side != "both" or len(wanted) != 2:
             raise ValueError(f"n_components={wanted!r} must be (left, right), with side='both'.")
-        left, right = (GainRule(parameters.components(value)) for value in wanted)
+        left, right = (GainRule(arguments.components(value)) for value in wanted)
         return TwoDSettings(
             {"left": left, "right": right},
             side,
-            parameters.flag("center", self.center),
-            parameters.number("ddof", self.ddof),
-            parameters.flag("flatten", self.flatten),
+            arguments.flag("center", self.center),
+            arguments.number("ddof", self.ddof),
+            arguments.flag("flatten", self.flatten),
             self.image_shape,
             self.channel_axis,
         )
@@ -101,8 +100,8 @@ class TwoDPCA(StackTransformer[TwoDState], tag="TwoDPCA"):
         """
         settings = self._settings()
         most, tol = (
-            parameters.integer("max_iter", self.max_iter),
-            parameters.number("tol", self.tol),
+            arguments.integer("max_iter", self.max_iter),
+            arguments.number("tol", self.tol),
         )
         rounded = False
         if is_stream(X) or chunked.is_dask(X):

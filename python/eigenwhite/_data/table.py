@@ -1,0 +1,256 @@
+"""Any array-like as samples by features, read a block at a time where it isn't in memory."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from typing import Any
+
+import numpy as np
+
+from .._types import Array, Data, Floats, Shape
+from . import frames, progress
+from .sparse import SparseRows, is_sparse
+from .values import (
+    ROUNDOFF,
+    Locator,
+    as_array,
+    at_index,
+    readable,
+    readable_dtype,
+    require_finite,
+    roundoff_of,
+)
+
+_BLOCK_BYTES = 1 << 24
+_STEP_VALUES = 1 << 20  # the least work for one step of a progress bar
+
+
+# Some samples: their place in the data, their place among the samples, and the values with the
+# sample axes first.
+Block = tuple[tuple[slice, ...], slice, Array]
+
+
+def is_stream(data: Data) -> bool:
+    """Whether `data` yields batches of samples, as a generator or a data loader does."""
+    if type(data) is np.ndarray or isinstance(data, (Sequence, Mapping, Set)):
+        return False
+    return (
+        isinstance(data, Iterable) and not hasattr(data, "shape") and not hasattr(data, "__array__")
+    )
+
+
+def batches_of(stream: Data) -> Iterable[Data]:
+    """A stream's samples, without the labels that a PyTorch `DataLoader` gives beside them."""
+    if not hasattr(stream, "collate_fn"):
+        return stream
+    return (batch[0] if isinstance(batch, (list, tuple)) else batch for batch in stream)
+
+
+def require_known_shape(array: Any) -> None:
+    if any(map(math.isnan, array.shape)):
+        raise ValueError("The Dask array's length is unknown. Call compute_chunk_sizes() first.")
+
+
+def is_sliceable(data: Data) -> bool:
+    """Whether `data` is an array that lives elsewhere, such as an HDF5 data set."""
+    return (
+        not isinstance(data, np.ndarray)
+        and isinstance(getattr(data, "dtype", None), np.dtype)
+        and hasattr(data, "__getitem__")
+        and len(getattr(data, "shape", ())) >= 2
+        and not hasattr(data, "nnz")
+    )
+
+
+class Table:
+    """Samples that can be read more than once.
+
+    `arrange` says which axes are which. Until then only the description of the data is set.
+    """
+
+    labels: tuple[str, ...] | None = None  # a DataFrame's columns, as text
+    named = False  # whether those were all strings
+    axis: int | None = None  # the features' axis, or None for all but the first
+    split = 1  # how many axes count samples
+    progress = False  # whether each pass shows a bar
+    rows: int
+    features: int
+    sample_shape: Shape
+    roundoff: float | Floats
+
+    def __init__(self, data: Data, name: str = "X", lazy: bool = False) -> None:
+        """A `lazy` table is only described, so its length may be unknown."""
+        self.name = name
+        if type(data) is not np.ndarray:
+            data = self._unwrap(data)
+            if not lazy:
+                require_known_shape(data)
+        self.data = data
+        self.shape: Shape = data.shape
+        dtype = data.dtype
+        readable_as_stored = dtype in ROUNDOFF
+        self.in_memory = readable_as_stored and type(data) is np.ndarray
+        if self.labels is None:
+            self.dtype = dtype if readable_as_stored else readable_dtype(dtype, name)
+            self.roundoff = roundoff_of(self.dtype)
+
+    def _unwrap(self, data: Data) -> Any:
+        if library := frames.library_of(data):
+            frame = frames.Frame(data, library, self.name)
+            self.labels, self.named = frame.labels, frame.named
+            self.dtype, self.roundoff = frame.dtype, frame.roundoff
+            whole = frame.as_array()
+            return frame if whole is None else whole
+        if is_sparse(data) and data.ndim == 2:
+            return SparseRows(data, self.name)
+        return data if is_sliceable(data) else as_array(data, self.name)
+
+    def arrange(self, axis: int | None) -> "Table":
+        """Take `axis` as the features, or for None every axis but the first."""
+        shape = self.shape
+        if len(shape) < 2:
+            raise ValueError(
+                f"{self.name} has shape {shape}, but needs an axis of samples and one of features. "
+                "Reshape your data: reshape(-1, 1) for one feature, reshape(1, -1) for one sample."
+            )
+        if axis is None:
+            self.rows, self.sample_shape = shape[0], shape[1:]
+            self.features = math.prod(self.sample_shape)
+        else:
+            if not -len(shape) <= axis < len(shape):
+                raise ValueError(f"axis={axis} is out of range for {self.name} of shape {shape}.")
+            self.axis, self.split = axis % len(shape), len(shape) - 1
+            self.features, self.sample_shape = shape[axis], (shape[axis],)
+            self.rows = math.prod(self.batch_shape)
+            if self.axis == 0:
+                self.labels, self.named = None, False
+                if isinstance(self.roundoff, np.ndarray):
+                    self.roundoff = float(self.roundoff.max())
+        if self.features == 0:
+            raise ValueError(
+                f"{self.name} has 0 feature(s) (shape={shape}) while a minimum of 1 is required."
+            )
+        return self
+
+    def showing(self, shown: bool) -> "Table":
+        self.progress = shown
+        return self
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the samples are the rows of a sparse matrix."""
+        return type(self.data) is SparseRows and self.axis != 0
+
+    def add_batch_axis(self) -> None:
+        """Take the whole of the data as one sample."""
+        self.data = self._read((slice(None),))[np.newaxis]
+        self.shape, self.in_memory = self.data.shape, True
+        self.labels, self.named = None, False
+
+    @property
+    def batch_shape(self) -> Shape:
+        """The lengths of the axes that count samples."""
+        if self.axis is None:
+            return self.shape[:1]
+        return self.shape[: self.axis] + self.shape[self.axis + 1 :]
+
+    @property
+    def sample_axes(self) -> list[int]:
+        return [0] if self.axis is None else [a for a in range(len(self.shape)) if a != self.axis]
+
+    def shape_with(self, sample_shape: Shape) -> Shape:
+        """The data's shape with each sample replaced by one of this shape."""
+        if self.axis is None:
+            return (self.rows, *sample_shape)
+        return (*self.shape[: self.axis], *sample_shape, *self.shape[self.axis + 1 :])
+
+    def samples_first(self, array: Array) -> Array:
+        """A view of an array that is laid out as the data is, with the features last."""
+        if self.axis is None:
+            return array
+        return array.transpose(*range(self.axis), *range(self.axis + 1, array.ndim), self.axis)
+
+    def _read(self, key: tuple[slice, ...]) -> Array:
+        return readable(as_array(self.data[key], self.name), self.name, self._locator(key))
+
+    def _locator(self, key: tuple[slice, ...]) -> Locator:
+        def locate(index: Shape) -> str:
+            moved = list(index)
+            for axis, part in enumerate(key):
+                moved[axis] += part.start or 0
+            label = f" ({self.labels[moved[1]]!r})" if self.labels else ""
+            return at_index(tuple(moved)) + label
+
+        return locate
+
+    def blocks(
+        self, most: int | None = None, least: int = 1, apart: bool = False
+    ) -> Iterable[Block]:
+        """The samples in order, in blocks of about `most` rows or fewer.
+
+        Data that must be read or converted comes a few MB at a time, or `least` rows if more.
+        `apart` is for values that go straight to a kernel, which reads a frame's columns in place.
+        """
+        framed = apart and type(self.data) is frames.Frame and self.axis != 0
+        columns = self.data.columns if framed else None
+        if self.progress:
+            most = min(
+                most or self.rows, max(least, _STEP_VALUES // self.features, self.rows // 50)
+            )
+        if columns is not None:
+            return self._slices(most or self.rows, columns)
+        if not self.in_memory:
+            natural = max(least, _BLOCK_BYTES // (self.features * self.dtype.itemsize))
+            most = natural if most is None else min(most, natural)
+        elif not self.progress and (most is None or most >= self.rows):
+            return (((), slice(0, self.rows), self.samples_first(self.data)),)
+        return self._slices(most or 1)
+
+    def _slices(self, most: int, columns: Any = None) -> Iterator[Block]:
+        if self.rows == 0:
+            return
+        with progress.bar(self.progress, self.rows, "sample") as advance:
+            for key, rows in self._keys(most):
+                yield key, rows, columns[rows] if columns else self.samples_first(self._read(key))
+                advance(rows.stop - rows.start)
+
+    def sparse_blocks(self, most: int) -> Iterator[tuple[slice, Any]]:
+        """The rows of a sparse table, as CSR matrices."""
+        starts = range(0, self.rows, most)
+        for start in progress.each(starts, self.progress):
+            rows = slice(start, min(start + most, self.rows))
+            yield rows, self.data.rows(rows)
+
+    def _keys(self, most: int) -> Iterator[tuple[tuple[slice, ...], slice]]:
+        """Cut the first sample axis whose steps are small enough, and step through those before."""
+        batch = self.batch_shape
+        depth = next(d for d in range(len(batch)) if math.prod(batch[d + 1 :]) <= most)
+        inner, done = math.prod(batch[depth + 1 :]), 0
+        for outer in np.ndindex(batch[:depth]):
+            for start in range(0, batch[depth], most // inner):
+                stop = min(start + most // inner, batch[depth])
+                key = [*(slice(i, i + 1) for i in outer), slice(start, stop)]
+                if self.axis is not None and self.axis <= depth:
+                    key.insert(self.axis, slice(None))
+                yield tuple(key), slice(done, done + (stop - start) * inner)
+                done += (stop - start) * inner
+
+    def whole(self) -> Array:
+        """All the samples at once, sample axes first."""
+        return self.samples_first(self.data if self.in_memory else self._read((slice(None),)))
+
+    def _scan(self) -> Iterator[tuple[tuple[slice, ...], Array]]:
+        if self.is_sparse and (row := self.data.first_bad_row()) is not None:
+            yield (slice(row, row + 1),), self._read((slice(row, row + 1),))
+        elif self.rows and not self.is_sparse:
+            for key, _ in self._keys(max(1, (1 << 16) // self.features)):
+                yield key, self._read(key)
+
+    def parts(self) -> Iterator[Array]:
+        """Small parts of the data as it is stored, for checks that stop at their first finding."""
+        if self.is_sparse:
+            return iter([self.data.matrix.data])
+        return (part for _, part in self._scan())
+
+    def require_finite(self) -> None:
+        for key, part in self._scan():
+            require_finite(part, self.name, self._locator(key))

@@ -1,0 +1,169 @@
+"""Step three: how many directions to keep, and the gain for each."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._data import arguments
+from .._io.records import Record
+from .._types import Floats
+from .spectrum import Eigenvalues
+
+# A share of the variance counts as reached within the rounding of the eigenvalues.
+_SHARE_SLACK = 1e-12
+
+
+@dataclass
+class Gains(Record, tag="gains"):
+    values: Floats  # one for each component
+    active: int  # how many non-null directions have a gain
+    null: float  # for a null direction that is kept
+    complete: bool  # whether the directions beyond the components are kept too
+    eps: float
+    shrinkage: float
+
+
+@dataclass
+class GainRule(Record, tag="gain_rule"):
+    n_components: int | float | None = None
+    eps: float | str | None = 0.0  # None is "auto", with a warning if that isn't 0
+    eps_floor: bool = False
+    shrinkage: float | str = 0.0
+    rcond: float | None = None
+
+    @classmethod
+    def checked(
+        cls, n_components: Any, eps: Any, eps_mode: Any, shrinkage: Any, rcond: Any, method: Any
+    ) -> "GainRule":
+        if eps is not None and not isinstance(eps, str):
+            eps = arguments.number("eps", eps)
+        elif eps not in (None, "auto", "plateau"):
+            _share_of_largest(eps)
+        if not isinstance(shrinkage, str):
+            shrinkage = arguments.number("shrinkage", shrinkage, 0, 1)
+        elif shrinkage != "oas":
+            raise ValueError(f"shrinkage must be from 0 to 1, or 'oas', not {shrinkage!r}.")
+        rcond = None if rcond is None else arguments.number("rcond", rcond, 0, 1)
+        chosen = n_components is not None or shrinkage or rcond
+        if eps is None and (chosen or method in ("standardize", "cholesky")):
+            eps = 0.0
+        return cls(
+            arguments.components(n_components),
+            eps,
+            arguments.choice("eps_mode", eps_mode, ("add", "floor")) == "floor",
+            shrinkage,
+            rcond,
+        )
+
+    @property
+    def needs_all_eigenvalues(self) -> bool:
+        return self.eps == "plateau" or self.shrinkage == "oas"
+
+    @property
+    def judges(self) -> bool:
+        """Whether whitening by this rule drops dead columns and cliffs."""
+        return self.rcond != 0
+
+    def examined(self, values: Floats, total: float) -> int:
+        """How many leading directions a solver must get right, given rough eigenvalues."""
+        wanted = self.n_components
+        if isinstance(wanted, int):
+            return min(wanted, len(values))
+        if wanted is None or wanted == 1:
+            return len(values)
+        reached = np.searchsorted(np.cumsum(values), (wanted - _SHARE_SLACK) * total)
+        return min(int(reached) + 1, len(values))
+
+    def count(self, spectrum: Eigenvalues) -> int:
+        """The number of components."""
+        if self.n_components is None:
+            return spectrum.most
+        if isinstance(self.n_components, int):
+            return self.n_components
+        return max(1, min(self.examined(spectrum.values, spectrum.total), spectrum.rank))
+
+    def gains(self, spectrum: Eigenvalues, count: int | None = None) -> Gains:
+        values = spectrum.leading(self.count(spectrum) if count is None else count)
+        largest = spectrum.values.item(0)
+        live = min(len(values), spectrum.rank)
+        if self.rcond is not None:
+            live = int(np.count_nonzero(values[:live] > self.rcond * largest))
+
+        shrinkage = _oas(spectrum) if isinstance(self.shrinkage, str) else self.shrinkage
+        level = shrinkage * spectrum.total / spectrum.features
+        shrunk = (1 - shrinkage) * values[:live] + level if shrinkage else values[:live]
+
+        if self.eps is None or self.eps == "auto":
+            limit = spectrum.samples / 2
+            ample = live <= limit and not shrinkage
+            eps = 0.0 if ample else self._smallest_safe_eps(values[:live], shrunk, limit)
+        elif not isinstance(self.eps, str):
+            eps = self.eps
+        elif self.eps == "plateau":
+            eps = plateau(spectrum)
+        else:
+            eps = _share_of_largest(self.eps) * largest
+
+        at_zero = max(level, eps) if self.eps_floor else level + eps
+        null = at_zero**-0.5 if at_zero and self.rcond is None else 0.0
+        gains = (self._with_eps(shrunk, eps) if eps else shrunk) ** -0.5
+        if live < len(values):
+            gains = np.concatenate([gains, np.full(len(values) - live, null)])
+        return Gains(gains, live, null, self.n_components is None, eps, shrinkage)
+
+    def _with_eps(self, values: Floats, eps: float) -> Floats:
+        return np.maximum(values, eps) if self.eps_floor else values + eps
+
+    def _smallest_safe_eps(self, values: Floats, shrunk: Floats, limit: float) -> float:
+        """The least eps for which the whitened variances, Σ λ·g², sum to `limit` or less."""
+
+        def safe(eps: float) -> bool:
+            return bool((values / self._with_eps(shrunk, eps)).sum() <= limit)
+
+        if safe(0.0):
+            return 0.0
+        low, high = 1e-17 * float(shrunk[-1]), float(values.sum()) / limit
+        while high > low * (1 + 1e-13):
+            middle = math.sqrt(low) * math.sqrt(high)
+            low, high = (low, middle) if safe(middle) else (middle, high)
+        return high
+
+
+def _share_of_largest(eps: str) -> float:
+    try:
+        share = float(eps.removesuffix("%")) / 100 if eps.endswith("%") else math.nan
+    except ValueError:
+        share = math.nan
+    if not 0 <= share < math.inf:
+        raise ValueError(
+            "eps must be a number, 'auto', 'plateau' or a share of the largest eigenvalue such "
+            f"as '0.1%', not {eps!r}."
+        )
+    return share
+
+
+def _oas(spectrum: Eigenvalues) -> float:
+    """Oracle approximating shrinkage (Chen and others, 2010), without its 2/D terms."""
+    features = spectrum.features
+    if features == 1:
+        return 0.0
+    if spectrum.total == 0:
+        return 1.0
+    purity = float(np.square(spectrum.values / spectrum.total).sum())  # tr(C²)/tr(C)²
+    spread = (spectrum.count + 1) * (purity - 1 / features)
+    return 1.0 if spread <= purity + 1 else (purity + 1) / spread
+
+
+def plateau(spectrum: Eigenvalues) -> float:
+    """The eigenvalue at the knee of the log spectrum: the furthest below its chord.
+
+    The last tenth is left out, since a sample's smallest eigenvalues plunge.
+    """
+    if spectrum.rank == 0:
+        return 0.0
+    values = spectrum.values[: spectrum.rank - spectrum.rank // 10]
+    logs = np.log(values)
+    sag = np.linspace(logs[0], logs[-1], len(logs)) - logs
+    return float(values[np.argmax(sag) if sag.max() > 0 else -1])

@@ -1,0 +1,108 @@
+"""What counts as null, for every solver. docs/accuracy.md gives the reasons.
+
+The rules are, in order: dead columns, the rounding of the stored values, the floor, and a cliff.
+`Problem` applies the first two to each feature's size, and the solvers hold directions to the floor
+with the features divided by those sizes. Dead columns and cliffs are judgements.
+"""
+
+import numpy as np
+
+from .._types import Array, Floats
+from . import lapack
+from .operand import largest, product, smallest
+from .scatter import Scatter
+from .spectrum import Spectrum
+from .survey import whole_numbers
+
+_DEAD_FEWEST_FEATURES = 128
+_DEAD_SHARE = 1 / 32
+_DEAD_STEP = 1e4
+_ALIKE = 1e3  # the most that the middle 90% of the other deviations may differ
+# A larger deviation is of a quantity in its own unit, such as a rate beside sums of money.
+_DEAD_DEVIATION = 1e-3
+
+_CLIFF_FEWEST_DIRECTIONS = 16
+_CLIFF_SPARE_SAMPLES = 10
+_CLIFF_SHARE = 1 / 8
+_CLIFF_DEVIATION = 1e-3
+_CLIFF_STEP = 100
+# An artefact is spread over many columns. What an identity among a few leaves over is real.
+_CLIFF_MOST_OF_A_COLUMN = 0.4
+_CLIFF_COLUMNS_EACH = 6
+
+
+def dead_features(deviations: Floats, scatter: Scatter) -> tuple[int, ...]:
+    """The few features that are so far below all the others that they hold only rounding."""
+    if len(deviations) < _DEAD_FEWEST_FEATURES or scatter.survey is None:
+        return ()
+    if smallest(deviations) * _DEAD_STEP > largest(deviations):
+        return ()
+    # Whole numbers that vary at all have squares that sum to a half or more.
+    never = whole_numbers(scatter.survey) | (deviations**2 * scatter.count >= 0.25)
+    never |= deviations > _DEAD_DEVIATION
+    limit = deviations[never & (deviations > 0)].min(initial=np.inf)
+    ascending = np.sort(deviations[deviations > 0])
+    lowest = ascending[: int(_DEAD_SHARE * len(deviations)) + 1]
+    steps = (lowest[1:] >= _DEAD_STEP * lowest[:-1]) & (lowest[:-1] < limit)
+    for last in np.flatnonzero(steps)[::-1]:
+        others = ascending[last + 1 :]
+        ends = len(others) // 20
+        # Mostly constant features leave too few others to set the standard.
+        if others[-1 - ends] <= _ALIKE * others[ends] and len(others) > len(deviations) / 2:
+            return tuple(np.flatnonzero((deviations > 0) & (deviations <= lowest[last])).tolist())
+    return ()
+
+
+def _cliff_sizes(values: Floats, low: float, high: float, samples: float) -> Array:
+    """How many directions might lie behind a cliff, the most first.
+
+    The correlation's eigenvalues are these `values`, each times a factor from `low` to `high`.
+    """
+    rank = len(values)
+    few = rank < _CLIFF_FEWEST_DIRECTIONS or samples < rank + _CLIFF_SPARE_SAMPLES
+    if few or values.item(-1) * low >= _CLIFF_DEVIATION**2:
+        return np.empty(0, int)
+    counts = np.arange(int(_CLIFF_SHARE * rank), 0, -1)
+    top, above = values[rank - counts] * low, values[rank - counts - 1] * high
+    return counts[(top < _CLIFF_DEVIATION**2) & (top * _CLIFF_STEP**2 <= above)]
+
+
+def may_reach_cliff(spectrum: Spectrum) -> bool:
+    """Whether the kept axes might include some that lie behind a cliff."""
+    found, axes, deviations = spectrum.eigenvalues, spectrum.axes, spectrum.deviations
+    if found.rank < _CLIFF_FEWEST_DIRECTIONS or axes is None:
+        return False
+    values, samples = found.values[: found.rank], found.samples
+    low = largest(deviations) ** -2
+    if values.item(len(axes) - 1) * low >= _CLIFF_DEVIATION**2 * len(axes):
+        return False
+    if not len(_cliff_sizes(values, low, deviations[deviations > 0].min() ** -2, samples)):
+        return False
+    # Σ ‖σ∘axis‖²/λ bounds the reciprocal of every variance that they span, with the columns alike.
+    sizes = product(axes**2, deviations[:, None] ** 2)[:, 0]
+    return bool((sizes / values[: len(axes)]).sum() > _CLIFF_DEVIATION**-2)
+
+
+def above_cliff(
+    values: Floats, vectors: Floats, stretch: Floats, samples: float
+) -> tuple[Floats, Floats]:
+    """An eigendecomposition without the directions that lie behind a cliff.
+
+    Multiplying its features by `stretch` gives them unit variance.
+    """
+    low, high = smallest(stretch), largest(stretch)
+    if not len(_cliff_sizes(values, low**2, high**2, samples)):
+        return values, vectors
+    deviations, axes = np.sqrt(values) * low, vectors
+    if low < high:
+        _, deviations, axes = lapack.svd(np.sqrt(values)[:, None] * vectors * stretch, stretch)
+    for count in _cliff_sizes(deviations**2, 1, 1, samples):
+        shares = np.square(axes[-count:]).sum(axis=0)
+        involved = np.count_nonzero(shares > _CLIFF_DEVIATION**2)
+        if shares.max() <= _CLIFF_MOST_OF_A_COLUMN and involved > _CLIFF_COLUMNS_EACH * count:
+            if low == high:
+                return values[:-count], vectors[:-count]
+            factor = deviations[:-count, None] * axes[:-count] / stretch
+            _, deviations, axes = lapack.svd(factor, stretch)
+            return deviations**2, axes
+    return values, vectors

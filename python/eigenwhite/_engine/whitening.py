@@ -1,0 +1,296 @@
+"""From a spectrum and its gains to each method's map, and its inverse."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .. import _memory
+from .._data import arguments
+from .._io.records import Record
+from .._types import Array, Floats, cached
+from . import cautions, lapack, precision
+from .affine import Affine, Linear, diagonal_map
+from .gains import GainRule, Gains
+from .operand import product, reciprocal, weighted_outer
+from .spectrum import Spectrum
+
+METHODS = ("auto", "zca", "pca", "zca-cor", "pca-cor", "cholesky", "standardize")
+
+# Up to here a square matrix is quicker than two thin ones of any rank.
+_ALWAYS_DENSE = 48
+
+
+def parse_method(method: Any, rule: GainRule) -> tuple[str, bool]:
+    """The form of the map, and whether it comes from the correlation matrix."""
+    method = arguments.choice("method", method, METHODS)
+    if method == "auto":
+        return "zca" if rule.n_components is None else "pca", False
+    return method.removesuffix("-cor"), method.endswith("-cor")
+
+
+@dataclass
+class Whitening(Record, tag="whitening"):
+    """`form` is "rotate" (the axes, with no gains), "pca", "zca", "cholesky" or "standardize"."""
+
+    spectrum: Spectrum
+    gains: Gains
+    form: str
+
+    @classmethod
+    def of(
+        cls, spectrum: Spectrum, rule: GainRule, form: str, labels: tuple[str, ...] | None = None
+    ) -> "Whitening":
+        count = None
+        if form == "standardize" and rule.n_components is None:
+            count = spectrum.eigenvalues.features
+        gains = rule.gains(spectrum.eigenvalues, count)
+        if gains.eps or gains.shrinkage or rule.rcond:
+            spectrum = spectrum.with_bounded_duals()
+        whitening = cls(spectrum, gains, form)
+        cautions.of_rank(spectrum, labels)
+        if form == "cholesky" and (column := whitening._dependent_feature()) is not None:
+            label = f" ({labels[column]!r})" if labels else ""
+            raise ValueError(
+                f"The covariance is singular, so it has no Cholesky factor: column {column}{label} "
+                "is constant, or depends on the columns before it. Drop it, set eps or "
+                "shrinkage, or use method='zca'."
+            )
+        if rule.n_components is None and form not in ("rotate", "standardize"):
+            cautions.of_few_samples(spectrum, rule, gains)
+        if gains.null and spectrum.scale is None:
+            cautions.of_units(spectrum, gains.null**-2, labels)
+        return whitening
+
+    @property
+    def mean(self) -> Floats:
+        mean = self.spectrum.mean
+        return np.zeros_like(self.spectrum.deviations) if mean is None else mean
+
+    @property
+    def outputs(self) -> int:
+        return self.spectrum.eigenvalues.features if self.keeps_shape else self.count
+
+    @property
+    def count(self) -> int:
+        """The number of components."""
+        return len(self.gains.values)
+
+    @property
+    def keeps_shape(self) -> bool:
+        """Whether there is one output for each feature."""
+        if self.form == "cholesky":
+            return not self._truncated
+        return self.form not in ("rotate", "pca")
+
+    @property
+    def _truncated(self) -> bool:
+        return not self.gains.complete and self.count < self.spectrum.eigenvalues.features
+
+    @cached
+    def components(self) -> Floats:
+        return self.spectrum.components(self.count)
+
+    @property
+    def active(self) -> int:
+        """How many non-null directions have a gain."""
+        return self.gains.active
+
+    def _readers(self, rows: Floats) -> Floats:
+        """Leading components with the duals in place of their axes."""
+        duals = self.spectrum.duals
+        return rows if duals is None else np.concatenate([duals, rows[len(duals) :]])[: len(rows)]
+
+    @cached
+    def forward(self) -> Affine:
+        gains = self.gains.values
+        if self.form == "rotate":
+            core = Affine(Linear(self.components.T))
+        elif self.form == "pca":
+            core = Affine(Linear(self._readers(self.components).T, gains))
+        elif self.form == "cholesky":
+            core = Affine(Linear(self._cholesky[1].T))
+        else:
+            core = self._symmetric(gains, self.gains.null)
+        return self._on_samples(core)
+
+    def _on_samples(self, core: Affine) -> Affine:
+        """A map of the centred, scaled features as a map of the samples."""
+        spectrum, diagonal = self.spectrum, core.diagonal
+        mean, scale = spectrum.mean, spectrum.scale
+        if diagonal is not None and scale is not None:
+            diagonal = diagonal * scale
+        return Affine(
+            core.last, core.first, mean, spectrum.mean_low, scale, diagonal, None, self._wide
+        )
+
+    @cached
+    def backward(self) -> Affine:
+        spectrum, gains = self.spectrum, self.gains.values
+        if self.form == "rotate":
+            core = Affine(Linear(self.components))
+        elif self.form == "pca":
+            core = Affine(Linear(self.components), scale=reciprocal(gains))
+        elif self.form == "cholesky":
+            core = Affine(Linear(self._cholesky[0].T))
+        else:
+            core = self._symmetric(reciprocal(gains), self.gains.null and 1 / self.gains.null)
+        if spectrum.scale is not None:
+            units = reciprocal(spectrum.scale)
+            diagonal = None if core.diagonal is None else core.diagonal * units
+            core = core._replace(last=Linear(core.last.operand.array, units), diagonal=diagonal)
+        return core._replace(bias=spectrum.mean, wide=self._wide)
+
+    @cached
+    def matrix(self) -> Floats:
+        return _dense(self.forward)
+
+    @cached
+    def inverse_matrix(self) -> Floats:
+        return _dense(self.backward)
+
+    @cached
+    def centring(self) -> Affine:
+        """To the centred, scaled features."""
+        return self._on_samples(diagonal_map(np.ones_like(self.spectrum.deviations)))
+
+    @cached
+    def rotation(self) -> Affine:
+        """To the coordinates along the components."""
+        return self.forward if self.form == "rotate" else replace(self, form="rotate").forward
+
+    @cached
+    def sphering(self) -> Affine:
+        """To those coordinates times their gains."""
+        return self.forward if self.form == "pca" else replace(self, form="pca").forward
+
+    @cached
+    def residual(self) -> Affine:
+        """To what the components leave of the centred, scaled features."""
+        ones = np.ones_like(self.spectrum.deviations)
+        return self._on_samples(self._less_components(ones))
+
+    def _less_components(self, after: Floats) -> Affine:
+        """(y − its projection on the components)·after."""
+        if 2 * self.count < len(after):
+            return Affine(Linear(self.components, -after), self.rotation.last, diagonal=after)
+        return Affine(Linear(np.eye(len(after)) - weighted_outer(self.components), after))
+
+    @cached
+    def residual_in_units(self) -> Affine:
+        """To a sample minus its reconstruction."""
+        scale = self.spectrum.scale
+        if scale is None:
+            return self.residual
+        affine = self._on_samples(self._less_components(reciprocal(scale)))
+        # A constant feature has no scale, and all of its change is error.
+        unscaled = np.ones_like(scale) if affine.first else (scale == 0).astype(float)
+        return affine._replace(diagonal=unscaled)
+
+    def kept_coordinates(self, whitened: Array) -> Array:
+        """Whitened rows, reduced to the non-null directions that have a gain."""
+        spectrum, active = self.spectrum, self.active
+        if active == whitened.shape[1] or not self.keeps_shape:
+            return whitened[:, :active]
+        if spectrum.axes is None:
+            return whitened[:, np.argsort(-spectrum.deviations, kind="stable")[:active]]
+        basis = spectrum.axes[:active]
+        if self.form == "cholesky":
+            basis = lapack.orthonormal_rows(product(basis, self.matrix.T))
+        return product(whitened, basis.T)
+
+    def _symmetric(self, gains: Floats, null: float, dense: bool = False) -> Affine:
+        """null·I + Σ (gᵢ − null)·axisᵢ·dualᵢᵀ, with no square matrix where the rank is low."""
+        spectrum, features = self.spectrum, self.spectrum.eigenvalues.features
+        if spectrum.axes is None:
+            diagonal = np.zeros(features)
+            diagonal[np.argsort(-spectrum.deviations, kind="stable")[: len(gains)]] = gains
+            return diagonal_map(diagonal * (spectrum.deviations > 0))
+        truncated = self._truncated
+        axes = self.components if truncated and null else spectrum.axes
+        if truncated or len(axes) == features:
+            null = 0.0
+        readers, excess = self._readers(axes), gains[: len(axes)]
+        if null:
+            excess = excess - null
+        wide_data = spectrum.eigenvalues.count < features
+        if not dense and features > _ALWAYS_DENSE and (wide_data or 2 * len(axes) < features):
+            diagonal_term = np.full(features, null) if null else None
+            return Affine(Linear(axes), Linear(readers.T, excess), diagonal=diagonal_term)
+        if readers is not axes:
+            matrix = product(readers.T * excess, axes)
+        elif null and excess.sum() < 0:
+            matrix = weighted_outer(axes, np.abs(excess))
+            matrix *= -1
+        else:
+            matrix = weighted_outer(axes, np.abs(excess) if null else excess)
+        if null:
+            matrix.flat[:: features + 1] += null
+        return Affine(Linear(matrix))
+
+    @cached
+    def _cholesky(self) -> tuple[Floats, Floats]:
+        """L and its inverse. For a truncated covariance, L has k columns."""
+        if self._truncated:
+            gains = self.gains.values[:, None]
+            root = self.components / gains
+            turn = lapack.orthonormal_rows(root[:, : self.count].T)
+            turn *= np.where(product(turn, root).diagonal() < 0, -1, 1)[:, None]
+            return product(turn, root).T, product(turn, self._readers(self.components) * gains)
+        # L⁻¹ is in the QL factors of ZCA's matrix, which no choice of units can spoil.
+        zca = self._symmetric(self.gains.values, self.gains.null, dense=True).last.operand.array.T
+        lower = lapack.triangular_factor(zca[:, ::-1])[::-1, ::-1]
+        inverse = lower * np.sign(lower.diagonal())[:, None] + 0.0
+        return lapack.invert_lower(inverse), inverse
+
+    def _dependent_feature(self) -> int | None:
+        """The first feature that earlier ones explain, if the regularised C is singular."""
+        spectrum, active = self.spectrum, self.active
+        needed = self.count if self._truncated else spectrum.eigenvalues.features
+        if self.gains.null or active == needed:
+            return None
+        assert spectrum.axes is not None
+        if active == 0:
+            return 0
+        factor = np.sqrt(spectrum.eigenvalues.values[:active, None]) * spectrum.axes[:active]
+        factor *= reciprocal(spectrum.deviations)
+        # What is left of each feature beside the earlier ones, as a share of its deviation.
+        unexplained = np.abs(lapack.triangular_factor(factor).diagonal())
+        faint = np.flatnonzero(unexplained < 1e-4)
+        return int(faint[0]) if len(faint) else active
+
+    @cached
+    def _wide(self) -> bool:
+        """Whether float32 would overflow, or the map would magnify its rounding too much."""
+        spectrum, active = self.spectrum, self.active
+        values = spectrum.eigenvalues.values
+        low, high = precision.FLOAT32_RANGE
+        if spectrum.scale is not None:
+            scales = spectrum.scale[spectrum.scale > 0]
+            if len(scales) and not low < scales.min() <= scales.max() < high:
+                return True
+        if active == 0:
+            return not self.gains.null < high
+        largest, gain = values.item(0) ** 0.5, self.gains.values.item(active - 1)
+        if not (largest < high and low < gain < high):
+            return True
+        limit = precision.FLOAT32_AMPLIFICATION
+        has_null = active < (spectrum.eigenvalues.features if self.gains.complete else self.count)
+        if has_null and self.gains.null * largest > limit:
+            return True
+        if spectrum.axes is None or gain * largest <= limit:
+            return False
+        # ‖σ∘wᵢ‖ is the size of the terms that cancel to give a unit variance.
+        rows = self._readers(spectrum.axes[:active])
+        spreads = np.einsum("ij,ij,j->i", rows, rows, spectrum.deviations**2)
+        return bool((np.sqrt(spreads) * self.gains.values[:active]).max() > limit)
+
+
+def _dense(affine: Affine) -> Floats:
+    inputs, outputs = (affine.first or affine.last).inputs, affine.last.outputs
+    _memory.require(
+        8 * inputs * outputs,
+        f"A {outputs}×{inputs} matrix",
+        "transform and inverse_transform work without it.",
+    )
+    return affine.matrix()

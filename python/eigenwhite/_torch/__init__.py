@@ -1,0 +1,21 @@
+"""What every `to_torch` does first. PyTorch loads only then."""
+
+import importlib
+from typing import Any
+
+from .. import _errors
+from .._data import arguments
+
+
+def torch_modules() -> Any:
+    _errors.require("torch", "torch")
+    return importlib.import_module(".modules", __package__)
+
+
+def checked_scale(input_scale: Any, eight_bit: bool) -> float:
+    if input_scale is None and eight_bit:
+        raise ValueError(
+            "The model was fitted on 8-bit pixels, so say what the tensors will hold: "
+            "input_scale=255 for values in [0, 1], or input_scale=1 for values from 0 to 255."
+        )
+    return 1.0 if input_scale is None else arguments.positive("input_scale", input_scale)

@@ -1,1 +1,0 @@
-"""Bridges to other frameworks. Each loads its framework only when it is used."""

@@ -1,0 +1,107 @@
+"""The points of a process, and their quadrature weights."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._data.values import ROUNDOFF, as_array, finite_floats
+from .._engine.operand import largest
+from .._io.records import Record
+from .._types import Array, Data, Floats, Shape, cached
+
+# A weight of zero is raised to this share of the largest, so that the modes have values there.
+LEAST_WEIGHT = 1e-13
+
+
+def _trapezoid(line: Floats) -> Floats:
+    """Equal points share their weight."""
+    if np.count_nonzero(line[1:] <= line[:-1]):
+        distinct, places, counts = np.unique(line, return_inverse=True, return_counts=True)
+        return (_trapezoid(distinct) / counts)[places]
+    ends = np.concatenate([line[:1], line, line[-1:]])
+    return (ends[2:] - ends[:-2]) / 2 if len(line) > 1 else np.ones(1)
+
+
+def coordinates(
+    points: Data, name: str, dim: int | None = None
+) -> tuple[list[Floats] | None, Floats]:
+    """The axes, if the points are a line or a grid, and the points as (n, dim)."""
+    axes = None
+    if isinstance(points, tuple) and points and all(np.ndim(axis) == 1 for axis in points):
+        axes = [finite_floats(axis, name).copy() for axis in points]
+    else:
+        array = finite_floats(points, name).copy()
+        if array.ndim == 1 and dim is not None and len(array) == dim > 1:
+            array = array[np.newaxis]
+        elif array.ndim < 2 or array.shape[1:] == (1,):
+            axes = [array.reshape(-1)]
+    if axes is not None and len(axes) == 1:
+        array = axes[0][:, np.newaxis]
+    elif axes is not None:
+        array = np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, len(axes))
+    if array.ndim != 2 or array.shape[1] != (dim or array.shape[1]) or array.shape[1] == 0:
+        raise ValueError(
+            f"{name} has shape {array.shape}. Give (n,) on a line, (n, {dim or 'dim'}), or a tuple "
+            "of 1-D axes for a grid."
+        )
+    return axes, array
+
+
+@dataclass
+class Domain(Record, tag="domain"):
+    points: Floats  # (n, dim), in the order given
+    axes: list[Floats] | None  # of a line or a grid
+    weights: Floats
+    roundoff: float  # of the points as they were stored
+
+    @classmethod
+    def of(cls, points: Data, weights: Data) -> "Domain":
+        axes, array = coordinates(points, "points")
+        count = len(array)
+        if count == 0:
+            raise ValueError("points is empty. Give at least one.")
+        parts = points if isinstance(points, tuple) else [points]
+        roundoff = max(ROUNDOFF.get(as_array(part, "points").dtype, 0.0) for part in parts)
+        domain = cls(array, axes, np.full(count, 1 / count), max(roundoff, 2.0**-53))
+        if weights is not None:
+            domain.weights = domain.per_point(weights, "weights")
+            if domain.weights.min() < 0 or domain.weights.max() == 0:
+                raise ValueError(
+                    f"weights is negative at index {np.argmin(domain.weights)}, or all zero. "
+                    "Quadrature weights must be zero or more."
+                )
+        elif axes is not None:
+            domain.weights = functools.reduce(np.multiply.outer, map(_trapezoid, axes)).ravel()
+        return domain
+
+    @property
+    def shape(self) -> Shape:
+        return (len(self.points),) if self.axes is None else tuple(map(len, self.axes))
+
+    def per_point(self, values: Data, name: str) -> Floats:
+        """A number, or an array in the points' order or the grid's shape, as (n,)."""
+        array, count = finite_floats(values, name), len(self.points)
+        if array.shape not in ((), (count,), self.shape):
+            raise ValueError(f"{name} has shape {array.shape}. Give one value a point: {count}.")
+        return np.full(count, array.reshape(-1))
+
+    @cached
+    def order(self) -> Array:
+        """Sorts the points. Solving in this order makes the answer independent of the given one."""
+        return np.lexsort(self.points.T[::-1])
+
+    @cached
+    def roots(self) -> Floats:
+        return np.sqrt(np.maximum(self.weights, LEAST_WEIGHT * largest(self.weights)))
+
+    @cached
+    def even_axes(self) -> list[Floats] | None:
+        """The sorted axes, if each is evenly spaced to within its rounding."""
+        evened = []
+        for axis in map(np.sort, self.axes or ()):
+            evened.append(np.linspace(axis[0], axis[-1], len(axis)))
+            slack = min(8 * self.roundoff * np.abs(axis).max(), 0.01 * np.ptp(axis) / len(axis))
+            if np.abs(axis - evened[-1]).max() > slack or (len(axis) > 1 and not np.ptp(axis)):
+                return None
+        return evened or None

@@ -1,0 +1,105 @@
+"""What `diagnose` found, and how it reads in a terminal and a notebook."""
+
+import html
+import textwrap
+from dataclasses import dataclass
+
+from .._errors import listed
+from .._types import Floats
+
+WORTHWHILE_CONDITION = 10
+_LISTED_FILLS = 3
+
+
+@dataclass(repr=False, eq=False)
+class Diagnosis:
+    n_samples: int
+    n_features: int
+    rank: int
+    condition_number: float  # λmax/λmin over the directions that aren't null
+    eigenvalues: Floats
+    constant_features: list[int]
+    dead_features: list[int]  # they hold only rounding, and count as constant
+    dependent_features: list[int]  # each is a combination of earlier ones
+    cliff_directions: int  # they lie behind a cliff in the spectrum, and count as null
+    components_for: dict[float, int]  # by share of the variance
+    suggested_eps: float  # where the spectrum's noise plateau starts
+    amplification: float  # unseen data's energy over the training data's, under exact whitening
+    outliers: list[int]  # samples that dominate the covariance, the worst first
+    outlier_share: float  # of the total variance
+    fill_values: dict[
+        float, int
+    ]  # repeated values far from all the others, with their samples' count
+    feature_names: tuple[str, ...] | None
+
+    @property
+    def worthwhile(self) -> bool:
+        """Whether whitening would do more than rescale."""
+        return self.condition_number >= WORTHWHILE_CONDITION
+
+    def _rows(self) -> dict[str, str]:
+        wide = self.n_samples <= self.n_features
+        fills = list(self.fill_values.items())
+        return {
+            "Data": f"{self.n_samples:,} samples of {self.n_features:,} features",
+            "Rank": f"{self.rank:,}",
+            "Condition number": f"{self.condition_number:.3g}",
+            "Constant features": listed(self.constant_features, self.feature_names),
+            "Dead features": listed(self.dead_features, self.feature_names),
+            "Dependent features": "too few samples to tell"
+            if wide
+            else listed(self.dependent_features, self.feature_names),
+            "Behind a cliff": f"{self.cliff_directions} direction(s)"
+            if self.cliff_directions
+            else "none",
+            "Components": ", ".join(
+                f"{k} for {share:.0%}" for share, k in self.components_for.items()
+            ),
+            "Suggested eps": f"{self.suggested_eps:.3g}",
+            "Unseen data": f"{self.amplification:.3g}× the training data's energy, with eps=0",
+            "Outlying samples": listed(self.outliers, None)
+            + f" ({self.outlier_share:.0%} of the variance)" * bool(self.outliers),
+            "Fill values": ", ".join(
+                f"{value:.7g} in {count:,} samples" for value, count in fills[:_LISTED_FILLS]
+            )
+            or "none",
+            "Worthwhile": "yes" if self.worthwhile else "no",
+        }
+
+    def _advice(self) -> list[str]:
+        advice = {
+            "The spectrum is nearly flat, so whitening would only rescale.": not self.worthwhile,
+            'There are few samples for so many directions. Whitener\'s default, eps="auto", allows '
+            "for that, and so do fewer n_components.": self.rank > self.n_samples / 2,
+            "Unseen data would be amplified, since some directions rest on a few samples: set "
+            "shrinkage, or keep fewer n_components.": (
+                self.amplification > 2 and self.rank <= self.n_samples / 2
+            ),
+            "A value that repeats far from all the others usually marks missing data. Fit without "
+            "those samples.": self.fill_values,
+            "Check the outlying samples, and fit without them if they are faults.": self.outliers,
+            "Constant and dependent features are handled: their directions come out as 0.": (
+                self.constant_features or self.dependent_features
+            ),
+            "Dead features, and directions behind a cliff, seem to hold only rounding, and aren't "
+            "whitened. Whitener(rcond=0) keeps them.": self.dead_features or self.cliff_directions,
+        }
+        return [text for text, applies in advice.items() if applies]
+
+    def __repr__(self) -> str:
+        lines = [f"{label:<20}{value}" for label, value in self._rows().items()]
+        advice = [textwrap.fill(f"- {text}", 80, subsequent_indent="  ") for text in self._advice()]
+        return "\n".join([*lines, *[""] * bool(advice), *advice])
+
+    def _repr_html_(self) -> str:
+        cell = '<{0} style="text-align:left">{1}</{0}>'.format
+        rows = (
+            f"<tr>{cell('th', label)}{cell('td', html.escape(value))}</tr>"
+            for label, value in self._rows().items()
+        )
+        advice = (f"<li>{html.escape(text)}</li>" for text in self._advice())
+        # The classes keep notebooks from reading dollar signs in names as mathematics.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><table>{"".join(rows)}</table>'
+            f"<ul>{''.join(advice)}</ul></div>"
+        )

@@ -1,0 +1,118 @@
+"""The mean image and the G matrices, in a form that merges."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import _native
+from .._data.table import Table
+from .._data.values import RESULT
+from .._engine import precision
+from .._engine.operand import Operand, exact_origin, largest
+from .._engine.scatter import Scatter, Weights, merge, moments_of, out_of_range
+from .._engine.swamping import wild_features
+from .._io.records import Record
+from .._types import FLOAT32, Array, Floats, Shape, cached
+from .stacks import StackLayout
+
+# Below this many values, float32 products save too little to be worth their rounding.
+FEWEST_ROUNDED = 1 << 20
+
+
+def facing(side: str, planes: Array) -> Array:
+    """With the axis that this side's basis acts on last."""
+    return planes if side == "right" else planes.swapaxes(-1, -2)
+
+
+def line_scatter(
+    lines: Array, weights: Floats | None, products: "_native.Products", shift: Floats | None = None
+) -> Floats:
+    """Σ w·yᵀy over the last axis's vectors y, given one weight for each entry of the first."""
+    if weights is not None:
+        weights = np.repeat(weights, lines[0].size // lines.shape[-1])
+    return _native.scatter(Operand(lines, lines.ndim - 1, shift), weights, products)[0]
+
+
+def require_in_range(pixels: Scatter) -> None:
+    """Refuse images whose every variance is minute."""
+    if 0 < largest(pixels.diagonal) < pixels.weight * precision.FLOAT64_VARIANCES[0]:
+        raise out_of_range("small")
+
+
+def rounds(table: Table, pixels: Scatter) -> bool:
+    """Whether float32 products suit these images, and are worth using."""
+    if table.rows * table.features <= FEWEST_ROUNDED or RESULT[table.dtype] is not FLOAT32:
+        return False
+    if len(wild_features(pixels)):  # whose rounding would bury what the other images vary in
+        return False
+    low, high = precision.FLOAT32_RANGE
+    power = pixels.diagonal.max() / pixels.weight
+    return bool((low * 1e6) ** 2 < power and power + np.square(pixels.mean).max() < high**2)
+
+
+@dataclass
+class ImageMoments(Record, tag="image_moments"):
+    layout: StackLayout
+    pixels: Scatter | None  # each pixel's mean and variance
+    sides: dict[str, Floats]  # Σ w(A − Ā)ᵀ(A − Ā) for "right", and of the transposes for "left"
+
+    @classmethod
+    def of(
+        cls,
+        layout: StackLayout,
+        table: Table,
+        weights: Weights | None,
+        sides: tuple[str, ...],
+        rounded: bool = False,
+    ) -> "ImageMoments":
+        """`rounded` allows float32 products."""
+        pixels = moments_of(table, weights, diagonal=True)
+        moments = cls(layout, pixels, {})
+        if pixels is None:
+            return moments
+        # Exact products are about 128 or 0, and the mean is taken out afterwards.
+        exact = table.dtype.itemsize == 1 and weights is None and bool(pixels.diagonal.any())
+        origin = exact_origin(table.dtype)
+        products: _native.Products = "float32" if rounded and rounds(table, pixels) else "float64"
+        for side in sides:
+            mean = np.ascontiguousarray(facing(side, moments.mean))
+            shift = np.full(mean.shape[-1], origin) if exact else mean
+            matrix = -pixels.weight * line_scatter(mean - origin, None, "float64") if exact else 0
+            for rows, planes in layout.blocks(table, None if weights is None else 1 << 22):
+                part = weights and weights.values[rows]
+                matrix += line_scatter(
+                    facing(side, planes), part, "exact" if exact else products, shift
+                )
+            moments.sides[side] = np.asarray(matrix)
+        return moments
+
+    def planes_of(self, flat: Floats) -> Floats:
+        return self.layout.as_planes(flat[np.newaxis])[0]
+
+    @cached
+    def mean(self) -> Floats:
+        """(channels, rows, columns)"""
+        assert self.pixels is not None
+        return self.planes_of(self.pixels.mean)
+
+    def about(self, side: str, point: Floats) -> Floats:
+        """This side's scatter about another image than the mean."""
+        assert self.pixels is not None
+        gap = facing(side, self.planes_of(self.pixels.mean - point + self.pixels.mean_low))
+        return self.sides[side] + self.pixels.weight * line_scatter(gap, None, "float64")
+
+    def merged(self, other: "ImageMoments") -> "ImageMoments":
+        layout, pixels = self.layout.merged(other.layout), merge(self.pixels, other.pixels)
+        if pixels is None or self.pixels is None or other.pixels is None:
+            return ImageMoments(layout, pixels, self.sides or other.sides)
+        sides = {
+            side: self.about(side, pixels.mean) + other.about(side, pixels.mean)
+            for side in self.sides.keys() & other.sides.keys()
+        }
+        return ImageMoments(layout, pixels, sides)
+
+
+def sides_for(side: str, planes: Shape) -> tuple[str, ...]:
+    if side == "auto":
+        side = "left" if planes[1] < planes[2] else "right"
+    return ("left", "right") if side == "both" else (side,)
