@@ -21,11 +21,29 @@ constexpr double kNone = std::numeric_limits<double>::infinity();
 
 EIGEN_ALWAYS_INLINE Doubles magnitude(Doubles x) { return Doubles(Words(x) << 1 >> 1); }
 EIGEN_ALWAYS_INLINE Doubles lesser(Doubles a, Doubles b) { return a < b ? a : b; }
+EIGEN_ALWAYS_INLINE void order(Doubles& low, Doubles& high) {
+  const Doubles least = lesser(low, high);
+  high = high > low ? high : low, low = least;
+}
 EIGEN_ALWAYS_INLINE Doubles unless_zero(Doubles x) { return x > 0 ? x : Doubles{} + kNone; }
 
 // log2, to within a half. The exponent's bits become the mantissa of 2^52.
 EIGEN_ALWAYS_INLINE Doubles rough_log2(Doubles x) {
   return Doubles(Words(x) >> kMantissaBits | 0x4330000000000000) - 0x1p52 - 1022.5;
+}
+
+// The range of the values, less the two widest gaps between neighbours. It sorts them.
+Doubles usual_spread(Doubles* values, Index count) {
+  for (Index round = 0; round < count; ++round) {
+    for (Index i = round % 2; i + 1 < count; i += 2) order(values[i], values[i + 1]);
+  }
+  Doubles rest{}, second{}, widest{};
+  for (Index i = 1; i < count; ++i) {
+    Doubles gap = values[i] - values[i - 1];
+    order(gap, second), order(second, widest);
+    rest += gap;
+  }
+  return rest;
 }
 
 // The bit counts of one packet of features.
@@ -86,7 +104,8 @@ bool survey(const Samples& samples, const double* weights, double* result) {
   const std::vector<Index> rows =
       spread_rows(n, weights, std::clamp(n / 64, kFewestRows, kMostRows));
   const Index count = rows.size();
-  const double each = 1.0 * n / std::max<Index>(count, 1);
+  double weight = 0;
+  for (const Index row : rows) weight += (weights ? weights[row] : 1.0) * n / count;
   LoadScratch scratch;
   alignas(kCacheLine) double tile[2 * kMostRows * kStripColumns];
   for (Index s = 0; s < columns.pieces(kStripColumns); ++s) {
@@ -95,23 +114,18 @@ bool survey(const Samples& samples, const double* weights, double* result) {
       loader.load({rows[i], 1}, strip, tile + i * kStripColumns, kStripColumns, scratch);
     }
     for (Index j = 0; j < strip.size; j += kW) {
-      const auto at = [&](Index i) { return read<Doubles>(tile + i * kStripColumns + j); };
       BitCounts bits;
-      Doubles logs{}, total{}, last = Doubles{} + kNone, before_last = last;
+      Doubles values[2 * kMostRows];
       for (Index i = 0; i < count; ++i) {
-        bits.add(at(i));
-        if (i == 0) continue;
-        const Doubles gap = unless_zero(magnitude(at(i) - at(i - 1)));
-        const Doubles least = lesser(gap, std::exchange(before_last, std::exchange(last, gap)));
-        if (i < 3 && count > 3) continue;
-        const double weight = weights ? each * weights[rows[i]] : each;
-        const Doubles counted = least < kNone ? Doubles{} + weight : Doubles{};
-        logs += counted * rough_log2(least), total += counted;
+        bits.add(values[i] = read<Doubles>(tile + i * kStripColumns + j));
       }
+      const Doubles spread = usual_spread(values, count);
+      const Doubles total = spread > 0 ? Doubles{} + weight : Doubles{};
+      const Doubles logs = total * rough_log2(spread);
       bits.store(samples, strip.first + j, result);
       for (Index lane = 0; lane < std::min(kW, strip.size - j); ++lane) {
-        result[kGapLogs * d + strip.first + j + lane] = logs[lane];
-        result[kGapWeight * d + strip.first + j + lane] = total[lane];
+        result[kSpreadLogs * d + strip.first + j + lane] = logs[lane];
+        result[kSpreadWeight * d + strip.first + j + lane] = total[lane];
       }
     }
   }

@@ -42,12 +42,12 @@ def test_samples_without_weight_are_passed_over(rng):
 
 
 @pytest.mark.parametrize("dtype", ["i4", "f4", "f8"])
-def test_the_usual_gap_ignores_wild_samples(rng, dtype):
+def test_the_usual_spread_ignores_wild_samples(rng, dtype):
     deviations = np.geomspace(10, 1e4, 11)
     X = rng.standard_normal((5000, 11)) * deviations
-    X[[0, 2500]] = -1e9
+    X[rng.random(5000) < 0.4], X[0] = -1e9, 1e9
     logs, weight = _native.survey(Operand(X.astype(dtype)), None)[0][4:]
-    assert np.abs(logs / weight - np.log2(deviations / 2)).max() < 1.5
+    assert np.abs(logs / weight - np.log2(deviations * 2.5)).max() < 1.5
 
 
 def test_minute_columns_keep_float32_products(rng, threads):

@@ -3,6 +3,7 @@
 import dask.array as da
 import eigenwhite as ew
 import numpy as np
+import pandas as pd
 import pytest
 from support import correlated, photo
 
@@ -47,6 +48,22 @@ def test_streams(rows, where, value, dtype):
         model.transform(batch)
 
 
+@pytest.mark.parametrize("share", [0.1, 0.3, 0.5, 0.7])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_common_fill_value(share, seed):
+    X = filled(-999999, where=np.random.default_rng(seed).random(3000) < share)
+    for data in X, iter(np.split(X, 3)):
+        with pytest.raises(ValueError, match=SWAMPED):
+            ew.Whitener().fit(data)
+
+
+def test_columns_are_named_and_rcond_overrides():
+    frame = pd.DataFrame(filled(NETCDF), columns=list("abcdef"))
+    with pytest.raises(ValueError, match=r"'a', 'b'.*rcond=0"):
+        ew.PCA().fit(frame)
+    assert ew.Whitener(rcond=0).fit(frame).rank_ == 1
+
+
 def test_single_rows_that_are_never_gathered():
     total = sum(ew.Moments().update(row[None]) for row in filled(-999999, where=100)[:200])
     with pytest.raises(ValueError, match=SWAMPED):
@@ -83,7 +100,7 @@ def correlated_with_fill():
         lambda: ew.TwoDPCA(3).fit(filled(-999999, shape=(3000, 20, 20))),
         lambda: ew.BlockKLT(4, 5).fit(filled(NETCDF, shape=(30, 16, 16))),
         lambda: ew.PatchWhitener(4).fit(filled(NETCDF, shape=(30, 16, 16))),
-        lambda: ew.PatchWhitener(4, center_patches=False).fit(filled(-999999, shape=(30, 16, 16))),
+        lambda: ew.PatchWhitener(4, shrinkage=0).fit(filled(1e9, shape=(30, 16, 16))),
     ],
 )
 def test_every_route(fit):
@@ -111,6 +128,12 @@ def test_diagnose_names_values_in_scattered_cells(rng):
     assert ew.diagnose(X).fill_values == {-999: 500, NETCDF: 10}
 
 
+def test_diagnose_finds_nines_near_the_data_and_behind_other_values(rng):
+    X = np.column_stack([rng.random(2000) < 0.5, rng.normal(3000, 1500, 2000).round()])
+    X[:100, 0], X[100:200, 1], X[200:202] = -9999, -9999, -99999
+    assert ew.diagnose(X).fill_values == {-9999: 200, -99999: 2}
+
+
 def test_diagnose_explains_what_a_fit_refuses():
     assert ew.diagnose(filled(NETCDF)).outliers == [7]
 
@@ -118,4 +141,7 @@ def test_diagnose_explains_what_a_fit_refuses():
 def test_flags_ratings_and_clipping_are_no_fill_values(rng):
     normal = rng.standard_normal(2000)
     columns = [normal > 1, rng.integers(1, 6, 2000), normal.clip(-1, 1), np.maximum(normal, 0)]
+    columns += [
+        rng.choice(levels, 2000) for levels in ([0, 9.99, 14.99, 49.99], [0, 0.1, 1, 10, 100])
+    ]
     assert ew.diagnose(np.column_stack(columns)).fill_values == {}

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 from sklearn.datasets import load_breast_cancer, load_digits
-from support import correlated
+from support import correlated, photo
 
 ROWS = 3000
 
@@ -23,7 +23,8 @@ def dollars_and_flags(rng):
 
 
 def dollars_and_rates(rng):
-    return np.column_stack([dollars(rng), rng.uniform(0.02, 0.05, (ROWS, 2)).round(4)]), 142
+    rates = np.column_stack([rng.uniform(0.02, 0.05, ROWS), rng.choice([0.0525, 0.0535], ROWS)])
+    return np.column_stack([dollars(rng), rates]), 142
 
 
 def year_price_flag(rng):
@@ -138,6 +139,29 @@ def test_a_twin_of_the_cube(rng):
     spectra = rng.standard_normal((5, 200)).cumsum(axis=1)
     cube = 3000 + 30 * rng.standard_normal((60, 60, 5)) @ spectra + rng.normal(0, 8, (60, 60, 200))
     assert ew.Whitener(axis=-1).fit(cube.astype("u2")).rank_ == 200
+
+
+@pytest.mark.parametrize("width", [0.1, 0.03, 0.01])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_peaked_curves_are_not_wild_samples(rng, width, dtype):
+    X = 100 * np.exp(-(((np.linspace(0, 1, 200) - rng.random((2000, 1))) / width) ** 2) / 2)
+    for data in X.astype(dtype), iter([X.astype(dtype)]):
+        assert ew.PCA().fit(data).rank_ > 1 / width
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_heavy_tails_are_not_wild_samples(seed):
+    rng = np.random.default_rng(seed)
+    amounts, prices = rng.lognormal(5, 2.5, 50_000), rng.lognormal(3, 4, (3000, 3))
+    X = np.column_stack([amounts, amounts + rng.uniform(0, 10, 50_000), rng.random(50_000)])
+    assert ew.PCA().partial_fit(X).rank_ == 2
+    assert ew.PCA().fit(np.column_stack([prices, 0.92 * prices[:, 0]])).rank_ == 3
+
+
+def test_a_lamp_in_a_photo(rng):
+    image = np.exp(photo(rng, (160, 160, 3), "f4") / 85)
+    image[50:60, 50:60] = 6e4
+    assert np.isfinite(ew.PatchWhitener(8).fit_transform(image)).all()
 
 
 def test_rare_pixels_are_not_another_unit():

@@ -19,7 +19,7 @@ def of_rank(spectrum: Spectrum, labels: tuple[str, ...] | None) -> None:
         warn(
             f"Column(s) {listed(spectrum.dead, labels)} vary so much less than all the others that "
             "they are taken to hold only rounding, and count as constant. "
-            f"{_KEEP_ALL} For columns in different units, use method='zca-cor'.",
+            f"{_KEEP_ALL} If they are in a smaller unit, use method='zca-cor'.",
             RankWarning,
         )
     if spectrum.cliff:

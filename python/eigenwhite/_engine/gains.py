@@ -66,6 +66,10 @@ class GainRule(Record, tag="gain_rule"):
         """Whether whitening by this rule drops dead columns and cliffs."""
         return self.rcond != 0
 
+    def evens_out(self, found: Eigenvalues) -> bool:
+        """Whether shrinkage gives directions under the floor the right gain, null or not."""
+        return bool(self.shrinkage) and self.n_components is None and found.rank > 0
+
     def examined(self, values: Floats, total: float) -> int:
         """How many leading directions a solver must get right, given rough eigenvalues."""
         wanted = self.n_components

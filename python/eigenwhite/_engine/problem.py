@@ -42,7 +42,8 @@ class Problem:
         self.scatter, self.rule, self.table, self.weights = scatter, rule, table, weights
         self.features, self.count = len(scatter.mean), scatter.count
         self.ddof, self.divisor = ddof, scatter.divisor(ddof)
-        self.judged, self.effective = judged, scatter.samples
+        # 8-bit values have no survey, and their rounding is too coarse for either judgement.
+        self.judged, self.effective = judged and scatter.survey is not None, scatter.samples
         self.promise = precision.PROMISES[scatter.single, table is not None]
 
         self.centre: Floats | None = scatter.mean
@@ -70,7 +71,7 @@ class Problem:
                 self.varying = (margin > 0) & (variances >= precision.FLOAT64_VARIANCES[0])
                 self._require_in_range(self.varying, margin > 0)
                 deviations = deviations * self.varying
-        self.dead = dead_features(deviations, scatter) if judged and not standardize else ()
+        self.dead = dead_features(deviations, scatter) if self.judged and not standardize else ()
         if self.dead:
             self.varying = deviations > 0
             self.varying[list(self.dead)] = False

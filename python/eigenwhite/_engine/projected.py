@@ -105,9 +105,11 @@ def whitening_of(
         np.sqrt(np.einsum("ij,ij,j->i", basis, basis, scatter.rounding() ** 2))
     )
     inner.row_squares = scatter.row_squares
-    if table is None:
+    if table is not None:  # which is examined by its own columns
+        inner.survey = survey.derived(scatter.survey, lambda _: zeros)
+    else:
         inner.survey = survey.derived(
-            scatter.survey, lambda gaps: np.einsum("ij,ij,j->i", basis, basis, gaps)
+            scatter.survey, lambda spreads: np.einsum("ij,ij,j->i", basis, basis, spreads)
         )
     rows = table and _ProjectedTable(table, basis, centre, problem.centre_low)
     spectrum = solve_moments(replace(task, center=False), inner, rows, weights)

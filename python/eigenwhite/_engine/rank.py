@@ -18,8 +18,9 @@ _DEAD_FEWEST_FEATURES = 128
 _DEAD_SHARE = 1 / 32
 _DEAD_STEP = 1e4
 _ALIKE = 1e3  # the most that the middle 90% of the other deviations may differ
-# A larger deviation is of a quantity in its own unit, such as a rate beside sums of money.
-_DEAD_DEVIATION = 1e-3
+# A feature that varies by more than this, or by this share of a mean above this, is a quantity in
+# its own unit, such as a rate beside sums of money.
+_ORDINARY = 1e-3
 
 _CLIFF_FEWEST_DIRECTIONS = 16
 _CLIFF_SPARE_SAMPLES = 10
@@ -39,7 +40,8 @@ def dead_features(deviations: Floats, scatter: Scatter) -> tuple[int, ...]:
         return ()
     # Whole numbers that vary at all have squares that sum to a half or more.
     never = whole_numbers(scatter.survey) | (deviations**2 * scatter.count >= 0.25)
-    never |= deviations > _DEAD_DEVIATION
+    levels = np.abs(scatter.mean)
+    never |= (deviations > _ORDINARY) | ((levels > _ORDINARY) & (deviations > _ORDINARY * levels))
     limit = deviations[never & (deviations > 0)].min(initial=np.inf)
     ascending = np.sort(deviations[deviations > 0])
     lowest = ascending[: int(_DEAD_SHARE * len(deviations)) + 1]

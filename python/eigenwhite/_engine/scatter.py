@@ -114,7 +114,8 @@ class Scatter(Record, tag="scatter"):
 
     def rounded_by(self, rounding: Floats) -> "Scatter":
         """For derived features, which keep their source's rounding though its offset has gone."""
-        return replace(self, roundoff=rounding * reciprocal(self._sizes()), survey=None)
+        blank = survey.derived(self.survey, np.zeros_like)
+        return replace(self, roundoff=rounding * reciprocal(self._sizes()), survey=blank)
 
     def along(self, basis: Floats) -> Floats:
         """The scatter of the samples' coordinates in this basis."""
@@ -164,8 +165,8 @@ def merge(first: Scatter | None, second: Scatter | None) -> Scatter | None:
         sketch = product(along, along.T, onto=first.along(basis) + second.along(basis))
     errors = [part.error for part in (first, second) if part.error is not None]
     surveys = survey.merged(first.survey, second.survey)
-    if surveys is not None and second.count <= 1:  # which has no gaps of its own
-        surveys = survey.with_gaps(surveys, gap, second.weight)
+    if surveys is not None and second.count <= 3:  # too few to show a spread of their own
+        surveys = survey.with_spreads(surveys, gap, second.weight)
     return Scatter(
         weight,
         first.weight_squares + second.weight_squares,

@@ -11,8 +11,8 @@ from .. import _native
 from .._types import Array, Floats
 from .operand import Operand, largest, smallest
 
-_BITS, _LARGEST, _SMALLEST, _LOWEST_BIT, _GAP_LOGS, _GAP_WEIGHT = range(6)
-_COUNTS, _GAPS = slice(_GAP_LOGS), slice(_GAP_LOGS, None)
+_BITS, _LARGEST, _SMALLEST, _LOWEST_BIT, _SPREAD_LOGS, _SPREAD_WEIGHT = range(6)
+_COUNTS, _SPREADS = slice(_SPREAD_LOGS), slice(_SPREAD_LOGS, None)
 # The significant bits of bfloat16, float16 and float32.
 _FORMATS = (8, 11, 24)
 # Halves to sixteenths are a grid even beside large round values. Finer steps are what the
@@ -68,36 +68,36 @@ def whole_numbers(survey: Floats) -> Array:
     return (survey[_LOWEST_BIT] <= -1) & (survey[_LARGEST] > 0)
 
 
-def usual_gaps(survey: Floats) -> Floats:
-    """How far apart each feature's unequal values usually are, or infinity if none were seen."""
-    logs, weight = survey[_GAPS]
+def usual_spreads(survey: Floats) -> Floats:
+    """The range of each feature's usual values, or infinity if none was seen."""
+    logs, weight = survey[_SPREADS]
     return 2 ** np.divide(logs, weight, out=np.full(len(logs), np.inf), where=weight > 0)
 
 
 def derived(survey: Floats | None, mix: Callable[[Floats], Floats]) -> Floats | None:
-    """The gaps alone, of features whose squared gaps are a `mix` of those in the survey."""
+    """The spreads alone, of features whose squared spreads are a `mix` of those in the survey."""
     if survey is None:
         return None
-    gaps = np.sqrt(mix(np.nan_to_num(usual_gaps(survey), posinf=0) ** 2))
-    blank = np.zeros((len(survey), len(gaps)))
+    spreads = np.sqrt(mix(np.nan_to_num(usual_spreads(survey), posinf=0) ** 2))
+    blank = np.zeros((len(survey), len(spreads)))
     blank[_BITS] = 64
-    return with_gaps(blank, gaps, 1)
+    return with_spreads(blank, spreads, 1)
 
 
 def merged(first: Floats | None, second: Floats | None) -> Floats | None:
     if first is None or second is None:
         return second if first is None else first
     survey = np.maximum(first, second)
-    np.add(first[_GAPS], second[_GAPS], out=survey[_GAPS])
+    np.add(first[_SPREADS], second[_SPREADS], out=survey[_SPREADS])
     return survey
 
 
-def with_gaps(survey: Floats, gaps: Floats, weight: float) -> Floats:
-    """With one more gap for each feature."""
-    survey, seen = survey.copy(), gaps != 0
-    survey[_GAPS, seen] += weight * np.array([np.log2(np.abs(gaps[seen])), seen[seen]])
+def with_spreads(survey: Floats, spreads: Floats, weight: float) -> Floats:
+    """With one more spread for each feature."""
+    survey, seen = survey.copy(), spreads != 0
+    survey[_SPREADS, seen] += weight * np.array([np.log2(np.abs(spreads[seen])), seen[seen]])
     return survey
 
 
 def decayed(survey: Floats | None, factor: float) -> Floats | None:
-    return None if survey is None else np.vstack([survey[_COUNTS], survey[_GAPS] * factor])
+    return None if survey is None else np.vstack([survey[_COUNTS], survey[_SPREADS] * factor])

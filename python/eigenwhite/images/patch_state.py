@@ -113,7 +113,8 @@ class PatchState(Record, tag="patch_state"):
                 scatter = moments.prepared(scatter, self.preparation)
             solution = whitening_of(scatter, task, self.settings.form)
             found = solution.spectrum.eigenvalues
-            if scatter is not raw and found.rank < found.features - 1:  # centring takes one
+            lacking = found.rank < found.features - 1  # centring takes one
+            if scatter is not raw and lacking and not task.rule.evens_out(found):
                 require_unswamped(task.problem(raw))
             self.solution = solution
         return self.solution

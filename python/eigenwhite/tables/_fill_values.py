@@ -9,8 +9,10 @@ from .._engine.operand import Operand, materialize
 from .._types import Array, Floats
 
 # How far a fill value is from the rest of its column, in units of the rest's range.
-_APART = 3
+_APART, _APART_IF_NINES = 20, 0.25
+_NINES = [10**digits - 1 for digits in range(2, 16)]
 _FEWEST_OTHERS = 10
+_MOST_IN_A_COLUMN = 3
 _BLOCK_VALUES = 1 << 18
 
 
@@ -19,33 +21,42 @@ def _blocks(table: Table) -> Iterator[tuple[slice, Floats]]:
         yield rows, materialize(Operand(array, table.split))
 
 
-def _inner_ends(table: Table, ends: Floats) -> tuple[Floats, Array]:
+def _between(table: Table, ends: Floats) -> tuple[Floats, Array]:
     """Each column's extremes strictly between its `ends`, and how many values are at each end."""
-    low, high, counts = ends[1].copy(), ends[0].copy(), np.zeros(ends.shape, int)
+    inner, counts = np.full(ends.shape, [[np.inf], [-np.inf]]), np.zeros(ends.shape, int)
     for _, block in _blocks(table):
-        at_ends = block == ends[:, None]
-        counts += np.count_nonzero(at_ends, axis=1)
-        inside = ~(at_ends[0] | at_ends[1])
-        np.minimum(low, np.where(inside, block, np.inf).min(axis=0), out=low)
-        np.maximum(high, np.where(inside, block, -np.inf).max(axis=0), out=high)
-    return np.array([low, high]), counts
+        counts += np.count_nonzero(block == ends[:, None], axis=1)
+        np.minimum(inner[0], np.where(block > ends[0], block, np.inf).min(axis=0), out=inner[0])
+        np.maximum(inner[1], np.where(block < ends[1], block, -np.inf).max(axis=0), out=inner[1])
+    return inner, counts
 
 
+def _suspects(table: Table) -> Iterator[tuple[float, int]]:
+    """Each fill value and its column. One may hide another, so the ends are peeled off in turn."""
+    ends, _ = _between(table, np.full((2, table.features), [[-np.inf], [np.inf]]))
+    for _ in range(_MOST_IN_A_COLUMN):
+        inner, counts = _between(table, ends)
+        gaps, span = np.abs(ends - inner), inner[1] - inner[0]
+        nines = np.isin(np.trunc(np.abs(ends)), _NINES) & (gaps > _APART_IF_NINES * span)
+        far = (span >= 0) & ((gaps > _APART * np.maximum(span, gaps.min(axis=0))) | nines)
+        # Where most values are zero, it is the others that are unusual.
+        far &= (counts <= table.rows / 2) | (np.abs(ends) > np.abs(inner))
+        far &= table.rows - counts >= _FEWEST_OTHERS
+        repeated = far & (counts >= 2)
+        yield from zip(ends[repeated].tolist(), repeated.nonzero()[1].tolist(), strict=True)
+        if not far.any():
+            return
+        ends = np.where(far, inner, ends)
+
+
+@np.errstate(invalid="ignore")
 def fill_values(table: Table) -> tuple[dict[float, int], Array]:
     """Each such value with how many samples hold it, the commonest first, and which samples do."""
-    ends = np.full((2, table.features), [[np.inf], [-np.inf]])
-    for _, block in _blocks(table):
-        ends = np.array(
-            [np.minimum(ends[0], block.min(axis=0)), np.maximum(ends[1], block.max(axis=0))]
-        )
-    inner, counts = _inner_ends(table, ends)
-    span = inner[1] - inner[0]
-    suspect = (np.abs(ends - inner) > _APART * span) & (span > 0)
-    suspect &= (counts >= 2) & (counts <= table.rows / 2)
-    suspect &= table.rows - counts.sum(axis=0) >= _FEWEST_OTHERS
-    filled, totals = np.zeros(table.rows, bool), dict.fromkeys(ends[suspect].tolist(), 0)
-    columns = {value: (suspect & (ends == value)).any(axis=0) for value in totals}
-    for rows, block in _blocks(table) if totals else ():
+    columns: dict[float, list[int]] = {}
+    for value, column in _suspects(table):
+        columns.setdefault(value, []).append(column)
+    filled, totals = np.zeros(table.rows, bool), dict.fromkeys(columns, 0)
+    for rows, block in _blocks(table) if columns else ():
         for value, where in columns.items():
             holds = (block[:, where] == value).any(axis=1)
             totals[value] += int(np.count_nonzero(holds))

@@ -47,7 +47,8 @@ class Basis(Record, tag="basis"):
         spectrum = solve_moments(task, scatter)
         if center and spectrum.eigenvalues.rank < len(matrix):
             scatter.survey = survey.derived(
-                pixels.survey, lambda gaps: facing(side, moments.planes_of(gaps)).sum(axis=(0, 1))
+                pixels.survey,
+                lambda flat: facing(side, moments.planes_of(flat)).sum(axis=(0, 1)),
             )
             unswamped(task.problem(scatter), spectrum)
         count = rule.count(spectrum.eigenvalues)

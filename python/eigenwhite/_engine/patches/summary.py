@@ -93,7 +93,7 @@ def patch_moments(
 
 
 def _survey_of(pixels: Array, size: Shape, raw: bool) -> Floats | None:
-    """Each place in a patch has its channel's survey. Normalised patches have other gaps."""
+    """Each place in a patch has its channel's survey. Normalised patches have other spreads."""
     channels = survey.survey_of(Operand(pixels, 3), None, roundoff_of(pixels.dtype))
     channels = channels if raw else survey.decayed(channels, 0)
     return None if channels is None else np.tile(channels, size[0] * size[1])
