@@ -12,9 +12,10 @@ from ._data.table import Table
 from ._data.values import finite_floats, symmetric_matrix
 from ._engine import eigensolver
 from ._engine.patches.patch_map import PatchMap
+from ._engine.precision import rounding_pays
 from ._engine.scatter import moments_of
-from ._engine.solvers.plan import enough
 from ._engine.spectrum import orient
+from ._engine.task import enough
 from ._types import Data, Floats
 from .twod._summary import ImageMoments
 from .twod.stacks import StackLayout
@@ -31,7 +32,9 @@ def covariance(X: Data) -> Floats:
     >>> covariance([[0, 0], [2, 2], [4, 1]]).tolist()
     [[4.0, 1.0], [1.0, 1.0]]
     """
-    scatter = enough(moments_of(Table(X).arrange(None), None, rounded=True), 1)
+    table = Table(X).arrange(None)
+    rounded = rounding_pays(table.rows, table.features, decomposed=False)
+    scatter = enough(moments_of(table, None, rounded=rounded), 1)
     scatter.matrix /= scatter.divisor(1)
     return scatter.matrix
 

@@ -3,9 +3,10 @@ import numpy as np
 import pytest
 from eigenwhite._data.table import Table
 from eigenwhite._engine.gains import GainRule
+from eigenwhite._engine.problem import Problem
 from eigenwhite._engine.scatter import Weights, moments_of
-from eigenwhite._engine.solvers.krylov import solve_by_krylov
-from eigenwhite._engine.solvers.plan import Task
+from eigenwhite._engine.solvers.krylov import by_krylov
+from eigenwhite._engine.task import Task
 from scipy import sparse
 from support import WHITENESS, assert_close, correlated, peak_bytes, whiteness, with_spectrum
 
@@ -190,7 +191,7 @@ def test_each_float32_operator_with_weights(rng, shape):
     table, task = Table(X).arrange(None), Task(GainRule(3))
     counts = Weights.repeats(weights.astype("f8"))
     scatter = moments_of(table, counts, diagonal=shape[0] < shape[1], rounded=True)
-    spectrum = solve_by_krylov(task.problem(scatter, table, counts), 0)
+    spectrum = by_krylov(Problem(scatter, task, table, counts))
     assert_close(spectrum.eigenvalues.values, expected / (len(repeated) - 1), 1e-6)
 
 

@@ -140,6 +140,15 @@ class Table:
         """Whether the samples are the rows of a sparse matrix."""
         return type(self.data) is SparseRows and self.axis != 0
 
+    @property
+    def stored(self) -> int | None:
+        """How many values a sparse table holds."""
+        return self.data.matrix.nnz if self.is_sparse else None
+
+    @property
+    def is_resident(self) -> bool:
+        return self.in_memory or self.is_sparse
+
     def add_batch_axis(self) -> None:
         """Take the whole of the data as one sample."""
         self.data = self._read((slice(None),))[np.newaxis]

@@ -7,6 +7,7 @@ import numpy as np
 from .. import _native
 from .._types import FLOAT32, FLOAT64, Array, Floats
 from .operand import NO_CLIP, Operand, Preparation, materialize, product
+from .precision import maps_in_float64
 
 # Larger weights are packed a block at a time by each call, which keeps memory flat.
 _KEPT_BYTES = 1 << 26
@@ -66,11 +67,7 @@ class Affine(NamedTuple):
         Both arrays count samples with their first `split` axes, and they must not overlap. With
         `picks`, out has one row for each.
         """
-        wide = (
-            self.wide
-            or (out.itemsize == 8 and not self.lengths)
-            or (array.itemsize > 2 and array.dtype != FLOAT32)
-        )
+        wide = self.wide or maps_in_float64(array, FLOAT32 if self.lengths else out.dtype)
         # Float32 arithmetic can overflow on the way to a result that fits.
         return self._apply(array, split, out, picks, wide) or (
             not wide and self._apply(array, split, out, picks, True)

@@ -83,11 +83,6 @@ def weighted_outer(rows: Floats, weights: Floats | None = None) -> Floats:
     return _native.scatter(Operand(rows), weights, "float64")[0]
 
 
-def exact_origin(dtype: np.dtype[np.generic]) -> float:
-    """The shift that brings 8-bit values into the range of the exact products."""
-    return 128.0 if dtype == np.uint8 else 0.0
-
-
 def reciprocal(values: Floats) -> Floats:
     """1/values, with zero for zero."""
     return np.divide(1, values, out=np.zeros(values.shape), where=values != 0)

@@ -1,6 +1,14 @@
-"""The accuracy promise, as the thresholds that the solvers work to. See docs/accuracy.md."""
+"""Which arithmetic each step uses, and the promise that it must keep. See docs/accuracy.md."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from .._data.values import RESULT
+from .._types import FLOAT32, Array
+
+if TYPE_CHECKING:
+    from .._native import Products
 
 ROUNDOFF32 = 2.0**-24
 ROUNDOFF64 = 2.0**-53
@@ -10,8 +18,6 @@ FLOAT32_PRODUCT_ERROR = 64 * ROUNDOFF32
 # The error of a float64 scatter matrix relative to its diagonal, and of an eigenvalue relative
 # to the largest.
 FLOAT64_ERROR = 8 * ROUNDOFF64
-# An eigenvalue this many times its error can't be a null direction's noise.
-CLEARANCE = 4
 WELL_CONDITIONED = 1e4
 # A map that amplifies the rounding of its terms by more than this is applied in float64.
 FLOAT32_AMPLIFICATION = 1e3
@@ -19,6 +25,11 @@ FLOAT32_AMPLIFICATION = 1e3
 FLOAT32_RANGE = (1e-15, 1e15)
 # Variances whose reciprocals and products are safe in float64.
 FLOAT64_VARIANCES = (1e-280, 1e280)
+
+# Below these, float32 products save too little to be worth their rounding.
+_FEWEST_PRODUCTS, _FEWEST_PIXELS = 4e6, 1 << 20
+# With fewer rows a feature, they don't repay the risk of a wasted decomposition.
+_TALL = 4
 
 
 class Promise(NamedTuple):
@@ -37,3 +48,44 @@ PROMISES = {
     (True, True): Promise(1e-4, 1e-3, 1e-4),
     (True, False): Promise(1e-4, 1e-3, 1e-3),
 }
+
+
+def products(dtype: np.dtype[Any], as_stored: bool, rounded: bool = False) -> "Products":
+    """How to multiply samples. `as_stored` says that they have no weights and no scale.
+
+    `rounded` allows float32, and is for data that can be read again if that proves too coarse.
+    """
+    if as_stored and dtype.itemsize == 1:
+        return "exact"
+    return "float32" if rounded and RESULT[dtype] is FLOAT32 else "float64"
+
+
+def exact_origin(dtype: np.dtype[Any]) -> float:
+    """The shift that brings 8-bit values into the range of the exact products."""
+    return 128.0 if dtype == np.uint8 else 0.0
+
+
+def rounding_pays(rows: float, features: int, decomposed: bool = True) -> bool:
+    """Whether a table is large enough for float32 products, if its covariance is `decomposed`."""
+    return rows * features**2 > _FEWEST_PRODUCTS and (rows > _TALL * features or not decomposed)
+
+
+def rounding_suits_images(values: int, variance: float, level: float) -> bool:
+    """The same for 2D PCA, given the largest variance and mean. Nothing checks its error later."""
+    in_range = fits_float32(variance**0.5 / 1e6, (variance + level**2) ** 0.5)
+    return values > _FEWEST_PIXELS and in_range
+
+
+def fits_float32(least: float, most: float | None = None) -> bool:
+    """Whether values of these sizes can be multiplied in float32."""
+    return FLOAT32_RANGE[0] < least and (least if most is None else most) < FLOAT32_RANGE[1]
+
+
+def cancels_in_float32(terms: float) -> bool:
+    """Whether terms of this size, which sum to a result of unit variance, need float64."""
+    return terms > FLOAT32_AMPLIFICATION
+
+
+def maps_in_float64(samples: Array, result: np.dtype[Any]) -> bool:
+    """Whether float32 arithmetic would lose what the samples or the result can hold."""
+    return result.itemsize == 8 or (samples.itemsize > 2 and samples.dtype != FLOAT32)

@@ -2,49 +2,41 @@
 
 import math
 from collections.abc import Iterator
+from typing import TypeAlias
 
 import numpy as np
 
 from .._data.table import Table
 from .._types import Array, Floats
-from . import precision
-from .gains import GainRule
-from .operand import Operand, largest, product, reciprocal, smallest
-from .rank import dead_features, may_reach_cliff
+from . import precision, rank
+from .operand import Operand, product, reciprocal
 from .scatter import Scatter, Weights, out_of_range, scatter_along
 from .spectrum import Eigenvalues, Spectrum, orient
-from .survey import own_roundoff
+from .task import Task
 
-_SMALLEST_DEVIATION = math.sqrt(precision.FLOAT64_VARIANCES[0])
+# Why a solver leaves a problem to the next.
+Declined: TypeAlias = str
 
 
 class Problem:
-    """The second moments of y = (x − centre)·scale.
+    """The second moments of y = (x − centre)·scale, as the task defines them.
 
-    `center` is True for the mean, False for zero, or a vector. With `standardize`, scale is 1/σ,
-    and otherwise `units`. `table` is the data itself, if it can be read again. `judged` turns
-    on the rules for dead columns and cliffs.
+    `table` is the data itself, if it can be read again.
     """
 
     def __init__(
         self,
         scatter: Scatter,
-        rule: GainRule,
-        *,
-        ddof: float = 1,
-        center: bool | Floats = True,
-        standardize: bool = False,
-        units: Floats | None = None,
+        task: Task,
         table: Table | None = None,
         weights: Weights | None = None,
-        judged: bool = False,
     ) -> None:
-        self.scatter, self.rule, self.table, self.weights = scatter, rule, table, weights
-        self.features, self.count = len(scatter.mean), scatter.count
-        self.ddof, self.divisor = ddof, scatter.divisor(ddof)
-        # 8-bit values have no survey, and their rounding is too coarse for either judgement.
-        self.judged, self.effective = judged and scatter.survey is not None, scatter.samples
+        self.scatter, self.task, self.table, self.weights = scatter, task, table, weights
+        self.features, self.count, self.rule = len(scatter.mean), scatter.count, task.rule
+        self.divisor, center = scatter.divisor(task.ddof), task.center
         self.promise = precision.PROMISES[scatter.single, table is not None]
+        # 8-bit values have no survey, and their rounding is too coarse for either judgement.
+        self.judged = task.judged and scatter.survey is not None
 
         self.centre: Floats | None = scatter.mean
         self.centre_low: Floats | None = scatter.mean_low
@@ -59,61 +51,27 @@ class Problem:
             variances += self._offset**2
         deviations = np.sqrt(variances)
 
-        self.varying: Array | None = None  # which features aren't constant, unless all
-        sizes = deviations
-        # A wide table has more directions to choose from than samples to average over.
-        reach = (
-            2 if self.features <= self.effective else 1 + (self.features / self.effective) ** 0.5
+        # `varying` is which features aren't constant, unless all.
+        sizes, self.varying, self.dead = rank.sized(
+            scatter, deviations, self.promise.floor, self.judged and not task.standardize
         )
-        if (rounding := self._rounding(deviations, reach)) is not None:
-            sizes = np.maximum(deviations, rounding * (reach / self.promise.floor))
-            if smallest(margin := deviations - 2 * rounding) < _SMALLEST_DEVIATION:
-                self.varying = (margin > 0) & (variances >= precision.FLOAT64_VARIANCES[0])
-                self._require_in_range(self.varying, margin > 0)
-                deviations = deviations * self.varying
-        self.dead = dead_features(deviations, scatter) if self.judged and not standardize else ()
-        if self.dead:
-            self.varying = deviations > 0
-            self.varying[list(self.dead)] = False
         if self.varying is not None:
-            deviations, sizes = deviations * self.varying, sizes * self.varying
-            variances = variances * self.varying
-
-        self.scale = units
-        if standardize:
+            deviations, variances = deviations * self.varying, variances * self.varying
+        self.scale = task.units
+        if task.standardize:
             self.scale = reciprocal(deviations)
             deviations = variances = (deviations > 0).astype(float)
             sizes = np.maximum(deviations, sizes * self.scale)
-        elif units is not None:
-            self.scale = units = units * (deviations > 0)
+        elif task.units is not None:
+            self.scale = units = task.units * (deviations > 0)
             deviations, variances, sizes = deviations * units, variances * units**2, sizes * units
-        self.deviations, self.total = deviations, float(np.add.reduce(variances))
-        # A direction is null if its deviation is under the floor once each feature is divided by
-        # this. A constant feature's is zero.
-        self.sizes = sizes
-        self._variances = variances
+        self.deviations, self.sizes, self._variances = deviations, sizes, variances
+        self.total = float(np.add.reduce(variances))
 
-    def _rounding(self, deviations: Floats, reach: float) -> Floats | None:
-        """The most that rounding the stored values can add to each feature's deviation.
-
-        None if `reach` times that is plainly under the floor for every feature, as it usually is.
-        """
-        mean, least = self.scatter.mean, smallest(deviations)
-        share = own_roundoff(self.scatter.survey, self.scatter.roundoff)
-        if isinstance(share, float) and least > 2 * _SMALLEST_DEVIATION:
-            most = math.hypot(least, largest(mean), smallest(mean))
-            if reach * share * most < self.promise.floor * least:
-                return None
-        return np.hypot(deviations, mean) * share
-
-    def _require_in_range(self, varying: Array, above_rounding: Array) -> None:
-        """Refuse features that count as constant only because their variance is out of range."""
-        scatter, means = self.scatter, np.abs(self.scatter.mean)
-        # Single rows of minute values have no variance of their own to show.
-        faint = ~varying & (above_rounding | ((means > 0) & (means < _SMALLEST_DEVIATION)))
-        # Under decaying weights, any feature that stops changing fades through that range.
-        if scatter.weight == scatter.weight_squares and faint.any():
-            raise out_of_range("small")
+    @property
+    def is_rounded(self) -> bool:
+        """Whether the covariance has float32 products in it."""
+        return self.scatter.error is not None
 
     def covariance(self) -> Floats:
         matrix = self.scatter.matrix / self.divisor
@@ -157,9 +115,9 @@ class Problem:
     def inverse_sizes(self) -> Floats:
         return reciprocal(self.sizes)
 
-    def eigenvalues(self, values: Floats, rank: int) -> Eigenvalues:
+    def eigenvalues(self, values: Floats, non_null: int) -> Eigenvalues:
         return Eigenvalues(
-            values, rank, self.total, self.features, self.count, False, self.effective
+            values, non_null, self.total, self.features, self.count, False, self.scatter.samples
         )
 
     def spectrum(
@@ -181,14 +139,16 @@ class Problem:
             self.centre_low,
             self.scale,
             self.deviations,
-            self.ddof,
+            self.task.ddof,
             solver,
             self.dead,
         )
 
-    def unless_cliff(self, spectrum: Spectrum) -> Spectrum | None:
+    def unless_cliff(self, spectrum: Spectrum) -> Spectrum | Declined:
         """A solver's result, unless only the features scaled alike can settle its rank."""
-        return None if self.judged and may_reach_cliff(spectrum) else spectrum
+        if self.judged and rank.may_reach_cliff(spectrum):
+            return "the weakest directions may lie behind a cliff"
+        return spectrum
 
     def embedded(self, rows: Floats) -> Floats:
         """Rows over the varying features, with zeros for the constant ones."""

@@ -10,10 +10,12 @@ from .._types import Array, Floats, cached
 from . import survey
 from .affine import Affine, Linear
 from .operand import Operand, product
+from .problem import Problem
 from .scatter import Scatter, Weights
-from .solvers.plan import Task, solve_moments
+from .solvers.plan import solve_moments
 from .spectrum import orient
 from .swamping import require_unswamped
+from .task import Task
 from .whitening import Whitening
 
 
@@ -88,7 +90,7 @@ def whitening_of(
     basis = task.basis(len(scatter.mean)) if scatter.basis is None else scatter.basis
     if basis is None:
         return Whitening.of(solve_moments(task, scatter), task.rule, form, labels)
-    problem, zeros = task.problem(scatter), np.zeros(len(basis))
+    problem, zeros = Problem(scatter, task), np.zeros(len(basis))
     centre = np.zeros_like(scatter.mean) if problem.centre is None else problem.centre
     offset = product(basis, (scatter.mean - centre)[:, None])[:, 0]
     inner = Scatter(
@@ -114,7 +116,7 @@ def whitening_of(
     rows = table and _ProjectedTable(table, basis, centre, problem.centre_low)
     spectrum = solve_moments(replace(task, center=False), inner, rows, weights)
     if table is not None and spectrum.eigenvalues.rank < len(basis):
-        require_unswamped(task.problem(scatter, table, weights))
+        require_unswamped(Problem(scatter, task, table, weights))
     if spectrum.axes is not None:  # the sign rule applies to the axes among the real features
         orient(product(spectrum.axes, basis), spectrum.axes, spectrum.duals)
     whitening = Whitening.of(spectrum, task.rule, form)

@@ -1,18 +1,25 @@
 """What counts as null, for every solver. docs/accuracy.md gives the reasons.
 
-The rules are, in order: dead columns, the rounding of the stored values, the floor, and a cliff.
-`Problem` applies the first two to each feature's size, and the solvers hold directions to the floor
-with the features divided by those sizes. Dead columns and cliffs are judgements.
+The rules are dead columns, the rounding of the stored values, the floor, and a cliff. The first two
+give each feature a *size*, and the floor applies once the features are divided by their sizes.
 """
+
+import math
+from typing import Any
 
 import numpy as np
 
 from .._types import Array, Floats
 from . import lapack
 from .operand import largest, product, smallest
-from .scatter import Scatter
+from .precision import FLOAT64_ERROR, FLOAT64_VARIANCES
+from .scatter import Scatter, out_of_range
 from .spectrum import Spectrum
-from .survey import whole_numbers
+from .survey import own_roundoff, whole_numbers
+
+# An eigenvalue this many times its error can't be a null direction's noise.
+CLEARANCE = 4
+_LEAST = math.sqrt(FLOAT64_VARIANCES[0])
 
 _DEAD_FEWEST_FEATURES = 128
 _DEAD_SHARE = 1 / 32
@@ -32,11 +39,68 @@ _CLIFF_MOST_OF_A_COLUMN = 0.4
 _CLIFF_COLUMNS_EACH = 6
 
 
-def dead_features(deviations: Floats, scatter: Scatter) -> tuple[int, ...]:
+def sized(
+    scatter: Scatter, deviations: Floats, floor: float, judged: bool
+) -> tuple[Floats, Array | None, tuple[int, ...]]:
+    """Each feature's size, which features vary (or None for all), and which are dead."""
+    sizes, varying, features, samples = deviations, None, len(deviations), scatter.samples
+    # A wide table has more directions to choose from than samples to average over.
+    reach = 2 if features <= samples else 1 + math.sqrt(features / samples)
+    roundoff, least = own_roundoff(scatter.survey, scatter.roundoff), smallest(deviations)
+    # Usually the rounding is plainly under the floor for every feature.
+    most = math.hypot(least, largest(np.abs(scatter.mean))) * reach
+    if not (type(roundoff) is float and least > 2 * _LEAST and roundoff * most < floor * least):
+        rounding = np.hypot(deviations, scatter.mean) * roundoff
+        sizes = np.maximum(deviations, rounding * (reach / floor))
+        if smallest(margin := deviations - 2 * rounding) < _LEAST:
+            varying = (margin > 0) & (deviations >= _LEAST)
+            _require_in_range(scatter, varying, margin > 0)
+            deviations = deviations * varying
+    if dead := _dead(deviations, scatter) if judged and features >= _DEAD_FEWEST_FEATURES else ():
+        varying = deviations > 0
+        varying[list(dead)] = False
+    return sizes if varying is None else sizes * varying, varying, dead
+
+
+def _require_in_range(scatter: Scatter, varying: Array, above_rounding: Array) -> None:
+    """Refuse features that count as constant only because their variance is out of range."""
+    means = np.abs(scatter.mean)
+    # Single rows of minute values have no variance of their own to show.
+    faint = ~varying & (above_rounding | ((means > 0) & (means < _LEAST)))
+    # Under decaying weights, any feature that stops changing fades through that range.
+    if scatter.weight == scatter.weight_squares and faint.any():
+        raise out_of_range("small")
+
+
+def threshold(error: Any, floor: Any) -> Any:
+    """The variance above which a direction with this error and this floor surely isn't null."""
+    return CLEARANCE * error + floor
+
+
+def count_clear(values: Floats, limits: Any) -> int:
+    """How many leading eigenvalues are above their limits."""
+    clear = values > limits
+    return len(values) if (first := int(clear.argmin())) == 0 and clear[0] else first
+
+
+def least_resolved(floor: float, error: float) -> float:
+    """The floor on scaled variances, for moments with this error that can't be measured again."""
+    return max(floor**2, CLEARANCE * error)
+
+
+def matrix_noise(order: int) -> float:
+    """The rounding of an eigenvalue of a given matrix, relative to the largest."""
+    return FLOAT64_ERROR * max(CLEARANCE, math.sqrt(order))
+
+
+def rank_of_matrix(values: Floats, noise: float) -> int:
+    """The rank of a given matrix. A negative eigenvalue shows how large its errors are."""
+    return count_clear(values, max(noise * values.item(0), -values.item(-1), 0))
+
+
+def _dead(deviations: Floats, scatter: Scatter) -> tuple[int, ...]:
     """The few features that are so far below all the others that they hold only rounding."""
-    if len(deviations) < _DEAD_FEWEST_FEATURES or scatter.survey is None:
-        return ()
-    if smallest(deviations) * _DEAD_STEP > largest(deviations):
+    if scatter.survey is None or smallest(deviations) * _DEAD_STEP > largest(deviations):
         return ()
     # Whole numbers that vary at all have squares that sum to a half or more.
     never = whole_numbers(scatter.survey) | (deviations**2 * scatter.count >= 0.25)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,11 +15,6 @@ from . import precision, survey
 from .operand import Operand, largest, product, reciprocal, smallest, weighted_outer
 from .sparse import column_moments
 
-if TYPE_CHECKING:
-    from .._native import Products
-
-# Below this many multiply-adds, float32 products save too little to be worth their rounding.
-_FEWEST_ROUNDED = 4e6
 _PROJECTED_VALUES = 1 << 19
 _SPARSE_VALUES = 1 << 21
 _FLOAT32_VARIANCE = precision.FLOAT32_RANGE[0] ** 2
@@ -213,14 +208,8 @@ def accumulate(
         weight_squares, row_squares = float(weights.squares.sum()), _sum_of_squares(values)
     if weight_squares == 0:
         return None
-    products: Products = "float32" if rounded else "float64"
-    if (
-        values is None
-        and samples.array.itemsize == 1
-        and samples.shift is None
-        and not samples.preparation
-    ):
-        products = "exact"
+    as_stored = values is None and samples.shift is None and not samples.preparation
+    products = precision.products(samples.array.dtype, as_stored, rounded)
     recentred = False
     while True:
         mean, mean_low, matrix, spread, finite, underflowed, off_centre = _native.moments(
@@ -286,7 +275,6 @@ def _sparse_moments(table: Table, weights: Weights | None, single: bool) -> Scat
 def moments_of(
     table: Table,
     weights: Weights | None,
-    *,
     diagonal: bool = False,
     rounded: bool = False,
     basis: Floats | None = None,
@@ -302,7 +290,6 @@ def moments_of(
             features,
         )
     single = RESULT[table.dtype] is FLOAT32
-    rounded = rounded and single and table.rows * features**2 > _FEWEST_ROUNDED
     total, skipped = None, False
     if table.is_sparse and diagonal:
         total = _sparse_moments(table, weights, single)

@@ -8,11 +8,13 @@ from .._errors import listed
 from .._types import Array, Floats
 from .eigensolver import eigh
 from .operand import largest, materialize, product, weighted_outer
-from .precision import CLEARANCE, FLOAT64_ERROR
+from .precision import FLOAT64_ERROR
 from .problem import Problem
+from .rank import CLEARANCE
 from .scatter import Scatter
 from .spectrum import Eigenvalues, Spectrum
 from .survey import usual_spreads
+from .task import Task
 
 # A wild feature's deviation is this many times its usual spread. A Gaussian's is under half of it.
 _WILD = 10
@@ -61,7 +63,7 @@ def require_unswamped(problem: Problem) -> None:
     # With rcond, the user has said what becomes of faint directions.
     if problem.rule.rcond is not None or len(wild := wild_features(scatter)) < 2:
         return
-    problem = Problem(scatter, problem.rule, ddof=0, table=problem.table, weights=problem.weights)
+    problem = Problem(scatter, Task(problem.rule, 0), problem.table, problem.weights)
     wild = wild[problem.sizes[wild] > 0][: min(_MOST_EXAMINED, int(scatter.samples / 2))]
     if len(wild) < 2:
         return

@@ -9,10 +9,11 @@ from .. import _memory
 from .._data import arguments
 from .._io.records import Record
 from .._types import Array, Floats, cached
-from . import cautions, lapack, precision
+from . import cautions, lapack
 from .affine import Affine, Linear, diagonal_map
 from .gains import GainRule, Gains
 from .operand import product, reciprocal, weighted_outer
+from .precision import cancels_in_float32, fits_float32
 from .spectrum import Spectrum
 
 METHODS = ("auto", "zca", "pca", "zca-cor", "pca-cor", "cholesky", "standardize")
@@ -264,26 +265,24 @@ class Whitening(Record, tag="whitening"):
         """Whether float32 would overflow, or the map would magnify its rounding too much."""
         spectrum, active = self.spectrum, self.active
         values = spectrum.eigenvalues.values
-        low, high = precision.FLOAT32_RANGE
         if spectrum.scale is not None:
             scales = spectrum.scale[spectrum.scale > 0]
-            if len(scales) and not low < scales.min() <= scales.max() < high:
+            if len(scales) and not fits_float32(scales.min(), scales.max()):
                 return True
         if active == 0:
-            return not self.gains.null < high
+            return not fits_float32(1, self.gains.null)
         largest, gain = values.item(0) ** 0.5, self.gains.values.item(active - 1)
-        if not (largest < high and low < gain < high):
+        if not fits_float32(gain, max(gain, largest)):
             return True
-        limit = precision.FLOAT32_AMPLIFICATION
         has_null = active < (spectrum.eigenvalues.features if self.gains.complete else self.count)
-        if has_null and self.gains.null * largest > limit:
+        if has_null and cancels_in_float32(self.gains.null * largest):
             return True
-        if spectrum.axes is None or gain * largest <= limit:
+        if spectrum.axes is None or not cancels_in_float32(gain * largest):
             return False
         # ‖σ∘wᵢ‖ is the size of the terms that cancel to give a unit variance.
         rows = self._readers(spectrum.axes[:active])
         spreads = np.einsum("ij,ij,j->i", rows, rows, spectrum.deviations**2)
-        return bool((np.sqrt(spreads) * self.gains.values[:active]).max() > limit)
+        return cancels_in_float32(float((np.sqrt(spreads) * self.gains.values[:active]).max()))
 
 
 def _dense(affine: Affine) -> Floats:

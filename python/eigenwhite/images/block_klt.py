@@ -29,7 +29,7 @@ from .._engine.patches.patch_map import PatchMap
 from .._engine.patches.summary import admitted, moments_in
 from .._engine.projected import whitening_of
 from .._engine.scatter import Scatter, merge
-from .._engine.solvers.plan import Task, enough
+from .._engine.task import Task, enough
 from .._engine.whitening import Whitening
 from .._errors import not_fitted
 from .._io.records import Record

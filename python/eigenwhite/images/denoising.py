@@ -146,8 +146,7 @@ def _denoise(image: Stack, size: Shape, sigma: float | None, out: Array) -> None
         out[...] = image.pixels
         return
     # Coefficients are in units of sigma, which keeps their squares in range.
-    low, high = precision.FLOAT32_RANGE
-    wide = not low < sigma < high
+    wide = not precision.fits_float32(sigma)
     analyse = Affine(Linear(basis.T / sigma), shift=scatter.mean, wide=wide)
     synthesise = Affine(Linear(basis * sigma), bias=scatter.mean, wide=wide)
     noisy, window = windows(image.pixels, size), np.outer(*(np.kaiser(n, 2) for n in size))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from .._data.image_layout import ImageLayout
 from .._engine.patches.selection import Selection
 from .._engine.patches.summary import admitted
-from .._engine.solvers.plan import Task
+from .._engine.task import Task
 from .._io.records import Record
 from .._types import Shape
 

@@ -11,11 +11,13 @@ from .._engine import precision
 from .._engine.operand import NO_CLIP, Preparation
 from .._engine.patches import summary as moments
 from .._engine.patches.patch_map import PatchMap
+from .._engine.problem import Problem
 from .._engine.projected import whitening_of
 from .._engine.scatter import Scatter, merge
-from .._engine.solvers.covariance import solve_directly
-from .._engine.solvers.plan import enough
+from .._engine.solvers.covariance import directly
+from .._engine.spectrum import Spectrum
 from .._engine.swamping import require_unswamped
+from .._engine.task import enough
 from .._engine.whitening import Whitening
 from .._errors import not_fitted
 from .._io.records import Record
@@ -80,12 +82,12 @@ class PatchState(Record, tag="patch_state"):
         scatter, task = self.scatter, self.settings.task
         if scatter is None or scatter.error is None:
             return True
-        problem = task.problem(scatter) if scatter.count > task.ddof else None
+        problem = Problem(scatter, task) if scatter.count > task.ddof else None
         if (
             problem
             and problem.total > 0
             and not task.diagonal
-            and (found := solve_directly(problem))
+            and isinstance(found := directly(problem), Spectrum)
         ):
             self.solution = Whitening.of(found, task.rule, self.settings.form)
         return self.solution is not None
@@ -93,8 +95,7 @@ class PatchState(Record, tag="patch_state"):
     @property
     def _beyond_float32(self) -> bool:
         """Whether the variance of a patch might leave float32's range."""
-        low, high = precision.FLOAT32_RANGE
-        return not low**2 < (self.contrast_eps or 0) < high**2
+        return not precision.fits_float32((self.contrast_eps or 0) ** 0.5)
 
     @property
     def preparation(self) -> Preparation:
@@ -115,7 +116,7 @@ class PatchState(Record, tag="patch_state"):
             found = solution.spectrum.eigenvalues
             lacking = found.rank < found.features - 1  # centring takes one
             if scatter is not raw and lacking and not task.rule.evens_out(found):
-                require_unswamped(task.problem(raw))
+                require_unswamped(Problem(raw, task))
             self.solution = solution
         return self.solution
 
@@ -133,5 +134,5 @@ class PatchState(Record, tag="patch_state"):
             matrix = matrix * how.scale[:, None]
         # Centring cancels terms as large as the raw patches' deviations.
         terms = matrix * np.sqrt(self.scatter.diagonal / self.scatter.weight)[:, None]
-        wide = wide or np.square(terms).sum(axis=0).max() > precision.FLOAT32_AMPLIFICATION**2
+        wide = wide or precision.cancels_in_float32(np.linalg.norm(terms, axis=0).max())
         return PatchMap(size, matrix, self.scatter.mean, None, bool(wide), clip)

@@ -16,7 +16,7 @@ from .._engine.gains import GainRule
 from .._engine.patches.blend import WINDOWS, tapers
 from .._engine.patches.geometry import require_no_gaps
 from .._engine.patches.summary import standardization
-from .._engine.solvers.plan import Task
+from .._engine.task import Task
 from .._engine.whitening import Whitening, parse_method
 from .._torch import checked_scale, torch_modules
 from .._types import Array, Data, Floats

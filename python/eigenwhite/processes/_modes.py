@@ -11,10 +11,12 @@ from .._engine import lapack, precision
 from .._engine.eigensolver import eigenvalues_of, eigh
 from .._engine.gains import GainRule
 from .._engine.operand import largest, product, smallest
+from .._engine.rank import matrix_noise, rank_of_matrix
 from .._engine.scatter import Scatter
 from .._engine.solvers.lanczos import Search, leading_pairs
-from .._engine.solvers.plan import Task, solve_moments
+from .._engine.solvers.plan import solve_moments
 from .._engine.spectrum import Eigenvalues
+from .._engine.task import Task
 from .._types import Array, Floats
 from ..covariances import Covariance
 from . import _operators
@@ -36,11 +38,6 @@ class Modes(NamedTuple):
     trace: float
 
 
-def _noise(order: int) -> float:
-    """The rounding of an eigenvalue, relative to the largest."""
-    return precision.FLOAT64_ERROR * max(precision.CLEARANCE, math.sqrt(order))
-
-
 def _require_definite(lowest: float, highest: float) -> None:
     if lowest < -_INDEFINITE * max(highest, 0):
         raise ValueError(
@@ -49,15 +46,11 @@ def _require_definite(lowest: float, highest: float) -> None:
         )
 
 
-def _rank(values: Floats, order: int) -> int:
-    return int(np.count_nonzero(values > max(_noise(order) * values.item(0), -values.item(-1))))
-
-
 def _kept(values: Floats, vectors: Floats, trace: float, rule: GainRule) -> Modes:
     """The modes that the rule asks for. By default, all that aren't null."""
     _require_definite(values[-1], values[0])
     order = vectors.shape[1]
-    rank = _rank(values, order)
+    rank = rank_of_matrix(values, matrix_noise(order))
     values[rank:] = 0
     wanted = rule.n_components
     count = (
@@ -73,7 +66,7 @@ def _decomposed(matrix: Floats, rule: GainRule) -> Modes:
 
     def wanted(values: Floats) -> int:
         if rule.n_components is None:
-            return max(1, _rank(values, len(values)))
+            return max(1, rank_of_matrix(values, matrix_noise(len(values))))
         return rule.examined(values, trace)
 
     return _kept(*(eigh_by_halves(matrix, wanted) or eigh(matrix, wanted)), trace, rule)
@@ -91,7 +84,7 @@ def _iterated(
     def promising(values: Floats, spent: int) -> bool:
         return not fits or spent < order / 2
 
-    search = Search(apply, order, wanted, _BLOCK, 1e-10, _noise(order), promising=promising)
+    search = Search(apply, order, wanted, _BLOCK, 1e-10, matrix_noise(order), promising=promising)
     found = leading_pairs(search, np.random.default_rng(0))
     return found and _kept(*found, trace, rule)
 

@@ -15,8 +15,9 @@ from .._engine.affine import Affine, Linear
 from .._engine.apply import apply
 from .._engine.gains import GainRule
 from .._engine.operand import product, reciprocal
-from .._engine.solvers.plan import Task, solve_table
+from .._engine.solvers.plan import solve_table
 from .._engine.spectrum import orient
+from .._engine.task import Task
 from .._io import Savable
 from .._types import Array, Data, Floats, Shape, cached
 from ..covariances import Covariance

@@ -16,7 +16,8 @@ from .._engine.apply import apply
 from .._engine.gains import GainRule
 from .._engine.projected import whitening_of
 from .._engine.scatter import moments_of
-from .._engine.solvers.plan import SOLVERS, Task, enough, plan_for, solve_table
+from .._engine.solvers.plan import plan_for, solve_table
+from .._engine.task import SOLVERS, Task, enough
 from .._engine.whitening import Whitening
 from .._torch import checked_scale, torch_modules
 from .._types import Array, Data, Floats, Shape

@@ -8,8 +8,9 @@ from .._engine import lapack
 from .._engine.apply import squared_lengths
 from .._engine.gains import GainRule, plateau
 from .._engine.scatter import Weights
-from .._engine.solvers.plan import Task, decompose
+from .._engine.solvers.plan import decompose
 from .._engine.spectrum import Spectrum
+from .._engine.task import Task
 from .._engine.whitening import Whitening
 from .._types import Data, Floats
 from ._fill_values import fill_values

@@ -4,7 +4,7 @@ from typing import Self
 
 from .._data import arguments
 from .._engine.scatter import Scatter
-from .._engine.solvers.plan import enough
+from .._engine.task import enough
 from .._errors import not_fitted
 from .._io import Savable
 from .._types import Data, Floats

@@ -11,8 +11,9 @@ from .._engine.affine import Linear
 from .._engine.apply import apply
 from .._engine.gains import GainRule
 from .._engine.operand import product
-from .._engine.solvers.plan import Task, solve_table
+from .._engine.solvers.plan import solve_table
 from .._engine.spectrum import Spectrum
+from .._engine.task import Task
 from .._engine.whitening import Whitening
 from .._types import Data
 

@@ -10,7 +10,7 @@ from .._engine.affine import Affine
 from .._engine.operand import NO_CLIP
 from .._engine.projected import whitening_of
 from .._engine.scatter import Scatter
-from .._engine.solvers.plan import Task, enough
+from .._engine.task import Task, enough
 from .._engine.whitening import Whitening
 from .._errors import not_fitted
 from .._io.records import Record

@@ -10,7 +10,7 @@ from .._data.layout import Layout
 from .._data.table import Table, batches_of, is_stream
 from .._data.values import repeat_counts
 from .._engine.scatter import Scatter, Weights, merge, moments_of
-from .._engine.solvers.plan import Task
+from .._engine.task import Task
 from .._io.records import Record
 from .._types import Array, Data, Floats, cached
 from .waiting import Waiting, harmless

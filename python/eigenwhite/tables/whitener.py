@@ -10,8 +10,9 @@ from .._data import arguments
 from .._engine.apply import mapped_blocks
 from .._engine.gains import GainRule
 from .._engine.operand import Operand
+from .._engine.problem import Problem
 from .._engine.scatter import accumulate, merge
-from .._engine.solvers.plan import Task, enough
+from .._engine.task import Task, enough
 from .._engine.whitening import parse_method
 from .._types import Data
 from ._estimator import TableEstimator
@@ -122,5 +123,5 @@ class Whitener(WhiteningAttributes, TableEstimator, tag="Whitener"):
         if active == 0:
             return 0.0
         scatter = enough(scatter, task.ddof)
-        covariance = Task(GainRule(), task.ddof, task.center is True).problem(scatter).covariance()
+        covariance = Problem(scatter, Task(GainRule(), task.ddof, task.center is True)).covariance()
         return float(np.abs(covariance - np.eye(active)).max())

@@ -12,10 +12,12 @@ from .._engine.affine import Affine, Linear
 from .._engine.eigensolver import eigh
 from .._engine.gains import GainRule
 from .._engine.operand import largest
+from .._engine.problem import Problem
 from .._engine.scatter import Scatter, Weights
-from .._engine.solvers.plan import Task, solve_moments
+from .._engine.solvers.plan import solve_moments
 from .._engine.spectrum import orient
 from .._engine.swamping import unswamped
+from .._engine.task import Task
 from .._io.records import Record
 from .._types import FLOAT32, FLOAT64, Array, Data, Floats, cached
 from ._summary import ImageMoments, facing, line_scatter
@@ -50,7 +52,7 @@ class Basis(Record, tag="basis"):
                 pixels.survey,
                 lambda flat: facing(side, moments.planes_of(flat)).sum(axis=(0, 1)),
             )
-            unswamped(task.problem(scatter), spectrum)
+            unswamped(Problem(scatter, task), spectrum)
         count = rule.count(spectrum.eigenvalues)
         eigenvalues = spectrum.eigenvalues
         return cls(spectrum.components(count), eigenvalues.leading(count), eigenvalues.total)
@@ -75,7 +77,7 @@ class Bases(Record, tag="bases"):
     def _step(self, side: str, inverse: bool, outermost: bool) -> Affine:
         matrix = self.sides[side].components
         mean = np.ascontiguousarray(facing(side, self.mean)) if outermost else None
-        wide = largest(np.abs(self.mean)) > precision.FLOAT32_RANGE[1]
+        wide = not precision.fits_float32(1, largest(np.abs(self.mean)))
         if inverse:
             return Affine(Linear(matrix), bias=mean, wide=wide)
         return Affine(Linear(matrix.T), shift=mean, wide=wide)

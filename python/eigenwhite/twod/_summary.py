@@ -8,15 +8,12 @@ from .. import _native
 from .._data.table import Table
 from .._data.values import RESULT
 from .._engine import precision
-from .._engine.operand import Operand, exact_origin, largest
+from .._engine.operand import Operand, largest
 from .._engine.scatter import Scatter, Weights, merge, moments_of, out_of_range
 from .._engine.swamping import wild_features
 from .._io.records import Record
 from .._types import FLOAT32, Array, Floats, Shape, cached
 from .stacks import StackLayout
-
-# Below this many values, float32 products save too little to be worth their rounding.
-FEWEST_ROUNDED = 1 << 20
 
 
 def facing(side: str, planes: Array) -> Array:
@@ -41,13 +38,10 @@ def require_in_range(pixels: Scatter) -> None:
 
 def rounds(table: Table, pixels: Scatter) -> bool:
     """Whether float32 products suit these images, and are worth using."""
-    if table.rows * table.features <= FEWEST_ROUNDED or RESULT[table.dtype] is not FLOAT32:
-        return False
-    if len(wild_features(pixels)):  # whose rounding would bury what the other images vary in
-        return False
-    low, high = precision.FLOAT32_RANGE
-    power = pixels.diagonal.max() / pixels.weight
-    return bool((low * 1e6) ** 2 < power and power + np.square(pixels.mean).max() < high**2)
+    variance, level = largest(pixels.diagonal) / pixels.weight, largest(np.abs(pixels.mean))
+    suits = precision.rounding_suits_images(table.rows * table.features, variance, level)
+    # The rounding of wild images would bury what the others vary in.
+    return suits and RESULT[table.dtype] is FLOAT32 and not len(wild_features(pixels))
 
 
 @dataclass
@@ -71,18 +65,16 @@ class ImageMoments(Record, tag="image_moments"):
         if pixels is None:
             return moments
         # Exact products are about 128 or 0, and the mean is taken out afterwards.
-        exact = table.dtype.itemsize == 1 and weights is None and bool(pixels.diagonal.any())
-        origin = exact_origin(table.dtype)
-        products: _native.Products = "float32" if rounded and rounds(table, pixels) else "float64"
+        as_stored = weights is None and bool(pixels.diagonal.any())
+        products = precision.products(table.dtype, as_stored, rounded and rounds(table, pixels))
+        exact, origin = products == "exact", precision.exact_origin(table.dtype)
         for side in sides:
             mean = np.ascontiguousarray(facing(side, moments.mean))
             shift = np.full(mean.shape[-1], origin) if exact else mean
             matrix = -pixels.weight * line_scatter(mean - origin, None, "float64") if exact else 0
             for rows, planes in layout.blocks(table, None if weights is None else 1 << 22):
                 part = weights and weights.values[rows]
-                matrix += line_scatter(
-                    facing(side, planes), part, "exact" if exact else products, shift
-                )
+                matrix += line_scatter(facing(side, planes), part, products, shift)
             moments.sides[side] = np.asarray(matrix)
         return moments
 

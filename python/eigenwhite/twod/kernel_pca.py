@@ -12,9 +12,10 @@ from .._data.table import Table
 from .._engine.affine import Affine, Linear
 from .._engine.eigensolver import eigh
 from .._engine.operand import Operand, materialize, product
+from .._engine.rank import rank_of_matrix
 from .._engine.scatter import NonFiniteError, accumulate, merge, moments_of
-from .._engine.solvers.plan import enough
 from .._engine.spectrum import orient
+from .._engine.task import enough
 from .._io.records import Record
 from .._types import Array, Data, Floats, cached
 from ._estimator import StackTransformer
@@ -170,12 +171,12 @@ class KernelTwoDPCA(StackTransformer[KernelState], tag="KernelTwoDPCA"):
 
         # φ(x) = K^−½·k(x) has the kernel's inner products within the landmarks' span.
         values, vectors = eigh(similarity.to(landmarks))
-        clear = values > _FAINTEST * values[0]
+        clear = rank_of_matrix(values, _FAINTEST)
         variances, weights, total = np.zeros(count), np.zeros((count, most)), 0.0
-        if clear.any():
-            root = vectors[clear] / np.sqrt(values[clear, None])
+        if clear:
+            root = vectors[:clear] / np.sqrt(values[:clear, None])
             values, axes = eigh(scatter.along(root) / scatter.divisor(1), min(count, len(root)))
-            live = min(count, np.count_nonzero(values > _FAINTEST * abs(values[0])))
+            live = min(count, rank_of_matrix(values, _FAINTEST))
             variances[:live], weights[:live] = values[:live], product(axes[:live], root)
             orient(weights)
             total = float(np.maximum(values, 0).sum())

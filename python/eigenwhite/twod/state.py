@@ -11,7 +11,7 @@ from .._data.table import Table, batches_of, is_stream
 from .._data.values import repeat_counts
 from .._engine.gains import GainRule
 from .._engine.scatter import Weights
-from .._engine.solvers.plan import enough
+from .._engine.task import enough
 from .._errors import not_fitted
 from .._io.records import Record
 from .._types import Data

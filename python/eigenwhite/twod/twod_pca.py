@@ -13,7 +13,7 @@ from .._engine.apply import refuse
 from .._engine.gains import GainRule
 from .._engine.operand import Operand, materialize
 from .._engine.scatter import Weights
-from .._engine.solvers.plan import enough
+from .._engine.task import enough
 from .._torch import checked_scale, torch_modules
 from .._types import Array, Data, Floats
 from ._estimator import StackTransformer

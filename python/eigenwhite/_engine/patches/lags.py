@@ -13,7 +13,7 @@ import numpy as np
 from ... import _native
 from ..._types import Array, Floats, Shape
 from .. import precision
-from ..operand import Operand, exact_origin
+from ..operand import Operand
 from ..scatter import Scatter
 from .geometry import positions, windows
 
@@ -71,9 +71,9 @@ def _change(
 def scatter_of_all(pixels: Array, size: Shape, roundoff: float) -> Scatter | None:
     """The patches' moments, or None where the values are beyond what this route can vouch for."""
     (height, width), channels = size, pixels.shape[3]
-    products: Products = "exact" if pixels.itemsize == 1 else "float64"
+    products = precision.products(pixels.dtype, as_stored=True)
     if products == "exact":
-        shift = np.full(channels, exact_origin(pixels.dtype))
+        shift = np.full(channels, precision.exact_origin(pixels.dtype))
     else:
         shift = channel_levels(pixels)
     seeds, column_sums = _native.lags(pixels, height, width, shift, products)

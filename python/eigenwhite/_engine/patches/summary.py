@@ -14,7 +14,7 @@ from ..._types import FLOAT32, Array, Floats, Shape
 from .. import precision, survey
 from ..operand import Operand, Preparation
 from ..scatter import NonFiniteError, Scatter, Weights, accumulate, merge
-from ..solvers.plan import Task
+from ..task import Task
 from . import lags
 from .geometry import windows
 from .selection import Patches, Selection

@@ -5,12 +5,16 @@ from the kernels' measured speeds.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ... import _memory
-from .. import lapack
+from ..._types import FLOAT64
+from .. import lapack, precision
 from .krylov import block_for
 
+_PACES = {"exact": 0.7, "float32": 1.1, "float64": 2.2}  # for each product
 _EIGENSOLVER = 6  # for each order³
 _SPARSE_VALUE = 25  # for each stored value and vector
 _READING = 12  # for each value, in a pass over the samples
@@ -23,24 +27,19 @@ class Size(NamedTuple):
     rows: float
     features: int
     wanted: int | float | None
-    itemsize: int = 8
+    dtype: np.dtype[Any] = FLOAT64
     stored: int | None = None  # values, if the samples are sparse
-
-    @property
-    def tall(self) -> bool:
-        """Whether float32 products save enough to risk a wasted decomposition."""
-        return self.rows > 4 * self.features
 
     def order(self, solver: str) -> float:
         """Of the matrix that a dense solver decomposes."""
-        sizes = {"covariance": self.features, "gram": self.rows}
+        sizes = {"covariance": self.features, "rescaled": self.features, "gram": self.rows}
         return sizes.get(solver, min(self.rows, self.features))
 
     def bytes(self, solver: str) -> float:
         order = self.order(solver)
         kept = self.wanted if isinstance(self.wanted, int) else min(self.rows, self.features)
-        if solver == "svd":
-            return 64 * order * self.features
+        if solver in ("svd", "rescaled"):
+            return 96 * order * self.features
         densified = solver == "gram" and self.stored is not None
         return 8 * (5 * order**2 + (kept + densified * self.rows) * self.features)
 
@@ -81,9 +80,9 @@ class Size(NamedTuple):
 
     def budget_on_samples(self, solver: str) -> float:
         """The vectors that Krylov may spend before this dense solver would have finished."""
-        order, single = self.order(solver), self.itemsize <= 4
-        rounded = single and solver == "covariance" and self.tall
-        pace = 0.7 if self.itemsize == 1 else 1.1 if rounded else 2.2
+        order, single = self.order(solver), self.dtype.itemsize <= 4
+        rounded = solver == "covariance" and precision.rounding_pays(self.rows, self.features)
+        pace = _PACES[precision.products(self.dtype, True, rounded)]
         solving = _EIGENSOLVER * order**3
         if solver == "covariance" and self.budget_on_covariance():
             solving = self._likely(5) * self._vector(2 * order**2)

@@ -1,4 +1,4 @@
-"""The covariance solver: decompose, judge the result, and work harder only if it falls short."""
+"""The covariance solver: one plain eigendecomposition, if that can be shown to be enough."""
 
 import math
 
@@ -8,16 +8,13 @@ from ..._types import Floats
 from .. import lapack
 from ..eigensolver import eigenvalues_of, eigh
 from ..operand import largest, product, smallest
-from ..precision import CLEARANCE, FLOAT64_ERROR
-from ..problem import Problem
+from ..precision import FLOAT64_ERROR
+from ..problem import Declined, Problem
+from ..rank import CLEARANCE, count_clear, threshold
 from ..spectrum import Spectrum
-from .rescaled import refined, spectrum_from_scaled
-
-_NAME = "covariance"
 
 
-def solve_directly(problem: Problem) -> Spectrum | None:
-    """The plain eigendecomposition, or None if that can't be shown to keep the promise."""
+def directly(problem: Problem) -> Spectrum | Declined:
     covariance, sizes, uncertainty = problem.covariance(), problem.sizes, problem.uncertainty()
     if problem.varying is not None:
         covariance, sizes, uncertainty = map(problem.restricted, (covariance, sizes, uncertainty))
@@ -26,7 +23,7 @@ def solve_directly(problem: Problem) -> Spectrum | None:
     most_error, most_floor = largest(uncertainty), floor * largest(sizes) ** 2
 
     def surely_clear(values: Floats) -> float:
-        return CLEARANCE * (most_error + FLOAT64_ERROR * values.item(0)) + most_floor
+        return threshold(most_error + FLOAT64_ERROR * values.item(0), most_floor)
 
     def wanted(values: Floats) -> int:
         count = problem.rule.examined(values, problem.total)
@@ -38,16 +35,15 @@ def solve_directly(problem: Problem) -> Spectrum | None:
     solver_error = FLOAT64_ERROR * top
     rank, errors = len(values), None
     if values[-1] <= clear:
-        rank = int(np.count_nonzero(values > clear))
+        rank = count_clear(values, clear)
         if len(vectors) > rank:
             errors, floors = product(vectors**2, np.array([uncertainty, floor * sizes**2]).T).T
-            is_clear = values > CLEARANCE * (errors + solver_error) + floors
-            rank = int(np.count_nonzero(is_clear))
-            if not is_clear[:rank].all():
-                return None
+            limits = threshold(errors + solver_error, floors)
+            if (values > limits)[(rank := count_clear(values, limits)) :].any():
+                return "a null direction is stronger than a real one"
             if rank < len(values) and problem.rule.examined(values, problem.total) > rank:
-                if not _all_null(problem, vectors[rank:] * sizes, values[rank] + solver_error):
-                    return None
+                if not all_null(problem, vectors[rank:] * sizes, values[rank] + solver_error):
+                    return "the faintest directions may not be null"
                 values[rank:] = 0
         np.maximum(values, 0, out=values)
 
@@ -65,12 +61,12 @@ def solve_directly(problem: Problem) -> Spectrum | None:
                 # Which directions are kept depends on λ itself, however small their gains are.
                 squares = (squares > 0) / values[:kept]
             if ((errors[:kept] + solver_error) * squares).max() > bound:
-                return None
+                return "the weakest kept direction is too inexact"
     axes = problem.embedded(vectors[:kept])
-    return problem.unless_cliff(problem.spectrum(eigenvalues, axes, None, _NAME))
+    return problem.unless_cliff(problem.spectrum(eigenvalues, axes, None, "covariance"))
 
 
-def _all_null(problem: Problem, directions: Floats, most_variance: float) -> bool:
+def all_null(problem: Problem, directions: Floats, most_variance: float) -> bool:
     """Whether all of these rows' span, in the scaled space, is under the floor.
 
     `most_variance` bounds the computed variance of an unscaled unit vector in that span.
@@ -91,25 +87,3 @@ def _all_null(problem: Problem, directions: Floats, most_variance: float) -> boo
         basis = lapack.orthonormal_rows(directions)
     measured = problem.measure(problem.embedded(basis / sizes))
     return bool(measured.trace() < floor or eigenvalues_of(measured)[0] < floor)
-
-
-def solve_rescaled(problem: Problem) -> Spectrum:
-    """Decompose with the features scaled alike, and go back to the data for faint directions."""
-    sizes = problem.restricted(problem.sizes)
-    scaled = problem.restricted(problem.covariance()) / sizes / sizes[:, None]
-    values, vectors = eigh(scaled)
-    error = float((problem.restricted(problem.uncertainty()) / sizes**2).max())
-    error += FLOAT64_ERROR * float(values[0])
-    floor = problem.promise.floor**2
-    trusted = int(np.count_nonzero(values > error / problem.promise.loose))
-    if problem.table is None:
-        floor = max(floor, CLEARANCE * error)
-    elif trusted < len(values):
-        # In the scaled space the bound on a unit vector is the eigenvalue itself.
-        most_variance = (values[trusted] + error) * float(sizes.min()) ** 2
-        if _all_null(problem, vectors[trusted:], most_variance):
-            values[trusted:] = 0
-        else:
-            values, vectors = refined(problem, np.maximum(values, error), vectors)
-    rank = int(np.count_nonzero(values > floor))
-    return spectrum_from_scaled(problem, values[:rank], vectors[:rank], _NAME)

@@ -5,17 +5,17 @@ import numpy as np
 from ... import _native
 from ..._types import Array, Floats
 from ..eigensolver import eigenvalues_of, eigh
-from ..operand import Operand, exact_origin, product
-from ..precision import CLEARANCE, FLOAT64_ERROR
-from ..problem import Problem
+from ..operand import Operand, product
+from ..precision import FLOAT64_ERROR, exact_origin, products
+from ..problem import Declined, Problem
+from ..rank import count_clear, threshold
 from ..spectrum import Spectrum
 
 # The axes are only as orthogonal as the whitening is exact, so float32 data gets no more leeway.
 _LOOSEST = 1e-6
 
 
-def solve_by_gram(problem: Problem) -> Spectrum | None:
-    """The spectrum from the samples' inner products, or None if that would break the promise."""
+def by_gram(problem: Problem) -> Spectrum | Declined:
     assert problem.table is not None
     array = problem.table.whole()
     roots = problem.weights and np.sqrt(problem.weights.values)
@@ -23,8 +23,7 @@ def solve_by_gram(problem: Problem) -> Spectrum | None:
     most_floor = (problem.promise.floor * float(problem.sizes.max())) ** 2
 
     def rank_of(values: Floats) -> int:
-        threshold = CLEARANCE * (error + FLOAT64_ERROR * values[0]) + most_floor
-        return int(np.count_nonzero(values > threshold))
+        return count_clear(values, threshold(error + FLOAT64_ERROR * values[0], most_floor))
 
     def wanted(values: Floats) -> int:
         count = problem.rule.examined(values, problem.total)
@@ -38,14 +37,14 @@ def solve_by_gram(problem: Problem) -> Spectrum | None:
     if len(mixtures) > rank:
         rest = product(mixtures[rank:], problem.samples(array, problem.inverse_sizes()))
         if _largest_square(rest) >= problem.divisor * problem.promise.floor**2:
-            return None
+            return "the faintest directions may not be null"
         values[rank:] = 0
     eigenvalues = problem.eigenvalues(np.maximum(values[: problem.features], 0), rank)
     kept = min(rank, len(mixtures), problem.rule.count(eigenvalues))
     if kept:
         bound = min(_LOOSEST, problem.promise.whiteness(values[0], values[rank - 1]))
         if error + FLOAT64_ERROR * values[0] > bound * values[kept - 1]:
-            return None
+            return "the weakest kept direction is too inexact"
     mixtures = mixtures[:kept] / np.sqrt(values[:kept, None] * problem.divisor)
     axes = product(mixtures, problem.samples(array))
     return problem.unless_cliff(problem.spectrum(eigenvalues, axes, None, "gram"))
@@ -59,8 +58,8 @@ def _largest_square(rows: Floats) -> float:
 def _inner_products(problem: Problem, array: Array, roots: Floats | None) -> tuple[Floats, float]:
     """√wᵢ·√wⱼ·(yᵢ·yⱼ)/(N − ddof), and a bound on its eigenvalues' error."""
     samples = problem.samples(array)
-    exact = array.itemsize == 1 and problem.centre is problem.scatter.mean
-    if exact and problem.scale is None and roots is None:
+    as_stored = problem.centre is problem.scatter.mean and problem.scale is None and roots is None
+    if products(array.dtype, as_stored) == "exact":
         shift = np.full(problem.features, exact_origin(array.dtype))
         matrix = _native.gram(Operand(array, samples.split, shift), "exact")
         # Centring on the first sample is exact, and leaves little for the mean to cancel.

@@ -9,7 +9,8 @@ from ... import _native
 from ..._types import FLOAT32, Floats
 from .. import precision
 from ..operand import Operand, materialize, product
-from ..problem import Problem
+from ..problem import Declined, Problem
+from ..rank import count_clear, threshold
 from ..sparse import padded, shifted, sparse_product, with_float_values
 from ..spectrum import Spectrum
 from .lanczos import Search, leading_pairs
@@ -109,17 +110,16 @@ def _beyond_float32(values: Floats, count: int, tolerance: float) -> bool:
     )
 
 
-def solve_by_krylov(
+def by_krylov(
     problem: Problem,
-    seed: int,
     *,
     randomized: bool = False,
     budget: float = math.inf,
     last_resort: bool = False,
-) -> Spectrum | None:
-    """The leading spectrum, or None where another solver should take over.
+) -> Spectrum | Declined:
+    """The leading spectrum.
 
-    That is when more than `budget` vectors look likely, or when a wanted direction is too faint
+    It declines when more than `budget` vectors look likely, or when a wanted direction is too faint
     to tell from rounding. As a `last_resort`, such directions count as null.
     """
     rule, features, single = problem.rule, problem.features, problem.scatter.single
@@ -149,8 +149,8 @@ def solve_by_krylov(
         return bool(spent <= budget and values[settled - 1] > _FLAT * rest)
 
     factor = (1 if problem.scale is None else problem.scale.max()) / math.sqrt(problem.total)
-    in_range = factor < precision.FLOAT32_RANGE[1] ** 2
-    rounded = problem.scatter.error is not None if formed else single and in_range and not sparse
+    in_range = precision.fits_float32(1, math.sqrt(factor))
+    rounded = problem.is_rounded if formed else single and in_range and not sparse
     for wide in (False, True) if rounded else (True,):
         noise = precision.FLOAT64_ERROR if wide else _FLOAT32_NOISE
         if formed:
@@ -170,18 +170,18 @@ def solve_by_krylov(
             _RANDOMIZED_PASSES if randomized else None,
             promising if wide else promising_in_float32,
         )
-        found = leading_pairs(search, np.random.default_rng(seed))
+        found = leading_pairs(search, np.random.default_rng(problem.task.seed))
         if found is None:
             if too_faint and not wide:
                 continue
-            return None
+            return "it converges too slowly"
         values, axes = found
         errors, floors = product(
             axes**2,
             np.stack([problem.uncertainty(), (problem.promise.floor * problem.sizes) ** 2], 1),
         ).T
         errors += noise * values[0]
-        rank = int(np.argmin([*(values > precision.CLEARANCE * errors + floors), False]))
+        rank = count_clear(values, threshold(errors, floors))
         white = rank and (errors <= problem.promise.whiteness(values[0], values[-1]) * values).all()
         # The dropped variance is a difference, which float32 products may leave too rough.
         white = white and (
@@ -197,4 +197,4 @@ def solve_by_krylov(
             return problem.spectrum(
                 eigenvalues, axes, None, "randomized" if randomized else "krylov"
             )
-    return None
+    return "a wanted direction is too faint"

@@ -1,4 +1,4 @@
-"""From the decomposition of features scaled alike back to the axes in their own units."""
+"""The solver for hard cases: the features scaled alike, and then back to their own units."""
 
 import numpy as np
 
@@ -8,8 +8,33 @@ from ..eigensolver import eigh
 from ..operand import product, weighted_outer
 from ..precision import FLOAT64_ERROR, ROUNDOFF64
 from ..problem import Problem
-from ..rank import above_cliff
+from ..rank import above_cliff, count_clear, least_resolved
 from ..spectrum import Spectrum
+from .costs import Size
+from .covariance import all_null
+
+
+def rescaled(problem: Problem) -> Spectrum:
+    """Decompose with the features scaled alike, and go back to the data for faint directions."""
+    sizes = problem.restricted(problem.sizes)
+    Size(problem.count, len(sizes), None).require_room("rescaled")
+    scaled = problem.restricted(problem.covariance()) / sizes / sizes[:, None]
+    values, vectors = eigh(scaled)
+    error = float((problem.restricted(problem.uncertainty()) / sizes**2).max())
+    error += FLOAT64_ERROR * float(values[0])
+    floor = problem.promise.floor**2
+    trusted = count_clear(values, error / problem.promise.loose)
+    if problem.table is None:
+        floor = least_resolved(problem.promise.floor, error)
+    elif trusted < len(values):
+        # In the scaled space the bound on a unit vector is the eigenvalue itself.
+        most_variance = (values[trusted] + error) * float(sizes.min()) ** 2
+        if all_null(problem, vectors[trusted:], most_variance):
+            values[trusted:] = 0
+        else:
+            values, vectors = refined(problem, np.maximum(values, error), vectors)
+    rank = count_clear(values, floor)
+    return spectrum_from_scaled(problem, values[:rank], vectors[:rank], "covariance")
 
 
 def svd_suffices(problem: Problem, deviations: Floats) -> bool:

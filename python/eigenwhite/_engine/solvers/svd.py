@@ -5,13 +5,17 @@ import numpy as np
 from .. import lapack
 from ..operand import materialize
 from ..problem import Problem
+from ..rank import count_clear
 from ..spectrum import Spectrum
+from .costs import Size
 from .rescaled import refined, spectrum_from_scaled, svd_suffices
 
 _BLOCK_VALUES = 1 << 18
 
 
-def solve_by_svd(problem: Problem) -> Spectrum:
+def by_svd(problem: Problem) -> Spectrum:
+    assert problem.table is not None
+    Size(problem.table.rows, problem.features, None).require_room("svd")
     features, inverse_sizes = problem.features, problem.inverse_sizes()
     # Tall data shrinks to a triangle a block at a time, so it is never copied whole.
     factor = np.empty((0, features))
@@ -26,7 +30,7 @@ def solve_by_svd(problem: Problem) -> Spectrum:
         factor = factor[:, problem.varying]
     _, singular_values, vectors = lapack.svd(factor)
     values = singular_values**2 / problem.divisor
-    rank = int(np.count_nonzero(values > problem.promise.floor**2))
+    rank = count_clear(values, problem.promise.floor**2)
     values, vectors = values[:rank], vectors[:rank]
     if rank and not svd_suffices(problem, np.sqrt(values)):
         values, vectors = refined(problem, values, vectors)

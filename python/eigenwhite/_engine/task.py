@@ -1,0 +1,88 @@
+"""Which decomposition is wanted."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import _memory
+from .._io.records import Record
+from .._types import Floats
+from . import lapack
+from .gains import GainRule
+from .scatter import Scatter
+
+ITERATIVE = ("krylov", "randomized")
+SOLVERS = ("auto", "covariance", "gram", "svd", *ITERATIVE)
+# Weights that were meant to sum to 1 can miss it by this much, once they are rounded.
+_ROUNDED_SUM = 0.05
+
+
+@dataclass
+class Task(Record, tag="task"):
+    """Which decomposition is wanted."""
+
+    rule: GainRule
+    ddof: float = 1
+    center: bool | Floats = True
+    standardize: bool = False  # decompose the correlation matrix
+    diagonal: bool = False  # take the features' own variances as the spectrum
+    solver: str = "auto"
+    seed: int = 0
+    projection: int | None = None  # whiten in this many random directions
+
+    units: Floats | None = None  # multiply each feature by this first
+    judged: bool = False  # apply the rules for dead columns and cliffs
+
+    def __post_init__(self) -> None:
+        if self.solver in ITERATIVE and self.rule.needs_all_eigenvalues:
+            raise ValueError(
+                "eps='plateau' and shrinkage='oas' need every eigenvalue, which "
+                f"solver={self.solver!r} doesn't find. Use solver='auto'."
+            )
+
+    @property
+    def may_iterate(self) -> bool:
+        """Whether the leading eigenvalues are all that is needed."""
+        wanted = self.rule.n_components
+        truncated = isinstance(wanted, int) or (wanted or 1) < 1
+        return truncated and not self.rule.needs_all_eigenvalues and not self.diagonal
+
+    def working_features(self, features: int) -> int:
+        """How many features the decomposition has, given those of a sample."""
+        if self.projection is not None and self.projection > features:
+            raise ValueError(
+                f"random_projection={self.projection} is more than the {features} features. "
+                "Ask for fewer."
+            )
+        return self.projection or features
+
+    def require_components(self, features: int, sample: str) -> None:
+        wanted, most = self.rule.n_components, self.working_features(features)
+        if isinstance(wanted, int) and wanted > most:
+            raise ValueError(
+                f"n_components={wanted} is more than the {most} values of {sample}. Ask for fewer."
+            )
+
+    def basis(self, features: int) -> Floats | None:
+        """The random projection, as orthonormal rows."""
+        if self.projection is None:
+            return None
+        shape = (self.working_features(features), features)
+        _memory.require(32 * shape[0] * features, f"A {shape} random projection", "Ask for less.")
+        return lapack.orthonormal_rows(np.random.default_rng(self.seed).standard_normal(shape))
+
+
+def enough(
+    scatter: Scatter | None, ddof: float, error: Callable[[str], Exception] = ValueError
+) -> Scatter:
+    """The moments, unless they are of too few samples."""
+    count = scatter.count if scatter else 0
+    if scatter is not None and count > ddof + (ddof and _ROUNDED_SUM):
+        return scatter
+    raise error(
+        f"Found {count:g} sample(s), counting any sample_weight as repeats (n_samples={count:g}). "
+        f"The sum of the weights must be above ddof={ddof:g}, and not zero. Give more samples "
+        "or a longer half_life. If the weights are relative, scale them to sum to the number of "
+        "samples: w * len(w) / w.sum()."
+    )
