@@ -71,7 +71,7 @@ bool bind_filter_bank(py::handle array, Index height, const Doubles& shift, cons
 }
 
 bool bind_convolve(py::handle array, const Doubles& shift, const Doubles& kernels,
-                   const Doubles& bias, Index top, bool wide, double clip, py::handle result) {
+                   const Doubles& bias, Index top, bool float64, double clip, py::handle result) {
   const Index height = kernels.shape(2), width = kernels.shape(4);
   const Images images = images_holding(array, height, width), out = images_holding(result, 1, 1);
   const Index lines = height * images.channels;
@@ -79,7 +79,7 @@ bool bind_convolve(py::handle array, const Doubles& shift, const Doubles& kernel
               top >= 0 && top + out.height <= images.height &&
               out.width == images.width - width + 1,
           "the output doesn't match the images");
-  require(output_of(result, 1).dtype == Dtype::f32 || wide, "a float64 output needs float64");
+  require(output_of(result, 1).dtype == Dtype::f32 || float64, "a float64 output needs float64");
   const Convolution job{images,
                         doubles_of(shift, images.channels),
                         doubles_of(kernels, lines * lines * width),
@@ -89,7 +89,7 @@ bool bind_convolve(py::handle array, const Doubles& shift, const Doubles& kernel
                         top,
                         clip};
   const WithoutGil released;
-  return wide ? convolve<double>(job, out) : convolve<float>(job, out);
+  return float64 ? convolve<double>(job, out) : convolve<float>(job, out);
 }
 
 void bind_overlap_add(py::handle patches, py::handle weights, const Doubles& window,

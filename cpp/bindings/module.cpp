@@ -82,7 +82,7 @@ py::tuple bind_scatter(const py::tuple& samples, py::handle weights, const std::
 }
 
 Doubles bind_scatter_times(const py::tuple& samples, py::handle weights, const py::tuple& right,
-                           bool wide) {
+                           bool float64) {
   const Operand operand = operand_of(samples), directions = operand_of(right);
   require(
       operand.features() == directions.rows() && directions.rows() > 0 && directions.features() > 0,
@@ -90,8 +90,8 @@ Doubles bind_scatter_times(const py::tuple& samples, py::handle weights, const p
   const double* const row_weights = doubles_of(weights, operand.rows());
   Doubles result({directions.rows(), directions.features()});
   const WithoutGil released;
-  (wide ? scatter_times<double> : scatter_times<float>)(operand, row_weights, directions,
-                                                        result.mutable_data());
+  (float64 ? scatter_times<double> : scatter_times<float>)(operand, row_weights, directions,
+                                                           result.mutable_data());
   return result;
 }
 
@@ -115,14 +115,14 @@ py::array_t<T> packed_as(const Operand& right) {
   return packed;
 }
 
-py::array bind_pack(const py::tuple& right, bool wide) {
-  if (wide) return packed_as<double>(operand_of(right));
+py::array bind_pack(const py::tuple& right, bool float64) {
+  if (float64) return packed_as<double>(operand_of(right));
   return packed_as<float>(operand_of(right));
 }
 
 template <bool Lengths>
 bool bind_project(const py::tuple& left, const py::tuple& right, py::handle packed,
-                  py::handle addend, py::handle bias, py::handle result, Index split, bool wide,
+                  py::handle addend, py::handle bias, py::handle result, Index split, bool float64,
                   double clip, bool normalize) {
   const Samples out = output_of(result, split);
   Projection job{operand_of(left), operand_of(right)};
@@ -131,14 +131,14 @@ bool bind_project(const py::tuple& left, const py::tuple& right, py::handle pack
       job.left.rows() == n && job.left.features() == job.right.rows() && job.right.features() == k,
       "the operands' shapes don't match");
   require(Lengths ? out.dtype == Dtype::f64 && out.features.size() == 1 && k > 0
-                  : wide || out.dtype == Dtype::f32,
+                  : float64 || out.dtype == Dtype::f32,
           "the output doesn't suit the arithmetic");
   job.lengths = Lengths;
   if (!packed.is_none()) {
     const Samples panels = samples_of(packed, 0);
-    require(panels.dtype == (wide ? Dtype::f64 : Dtype::f32) &&
-                panels.features.size() == (wide ? packed_size<double>(job.right.rows(), k)
-                                                : packed_size<float>(job.right.rows(), k)),
+    require(panels.dtype == (float64 ? Dtype::f64 : Dtype::f32) &&
+                panels.features.size() == (float64 ? packed_size<double>(job.right.rows(), k)
+                                                   : packed_size<float>(job.right.rows(), k)),
             "the packed weights don't match");
     job.packed = panels.data;
   }
@@ -151,7 +151,7 @@ bool bind_project(const py::tuple& left, const py::tuple& right, py::handle pack
   job.clip = clip;
   job.normalize = normalize;
   const WithoutGil released;
-  return wide ? project<double>(job, out) : project<float>(job, out);
+  return float64 ? project<double>(job, out) : project<float>(job, out);
 }
 
 void bind_sparse_product(const py::array& values, const py::array& columns, const py::array& starts,

@@ -3,6 +3,16 @@
 namespace eigenwhite {
 namespace {
 
+// Reads one field of a named tuple. The name is interned, which makes that as quick as an index.
+class Field {
+ public:
+  explicit Field(const char* name) : name_(PyUnicode_InternFromString(name)) {}
+  py::object operator()(py::handle tuple) const { return py::getattr(tuple, name_); }
+
+ private:
+  const py::handle name_;  // never released, since it may outlive the interpreter
+};
+
 py::array array_of(py::handle object) {
   if (!py::isinstance<py::array>(object)) throw py::type_error("expected a NumPy array");
   return py::reinterpret_borrow<py::array>(object);
@@ -113,24 +123,25 @@ Products products_of(const std::string& name, const Samples& samples) {
 }
 
 Operand operand_of(const py::tuple& fields) {
-  const py::object values = fields[0];
+  static const Field array("array"), split("split"), shift("shift"), shift_low("shift_low"),
+      scale("scale"), picks("picks"), preparation("preparation"), center("center"), eps("eps");
+  const py::object values = array(fields), picked = picks(fields), how = preparation(fields);
   const bool apart = !py::isinstance<py::array>(values) && py::hasattr(values, "arrays");
-  require(!apart || (fields[5].is_none() && fields[6].is_none()), "columns must be taken whole");
-  Operand operand{apart ? columns_of(values) : samples_of(values, fields[1].cast<Index>())};
+  require(!apart || (picked.is_none() && how.is_none()), "columns must be taken whole");
+  Operand operand{apart ? columns_of(values) : samples_of(values, split(fields).cast<Index>())};
   const Index d = operand.features();
-  const py::object shift = fields[2];
-  operand.period = rows_in(shift, d);
-  operand.shift = doubles_of(shift, operand.period * d);
-  operand.shift_low = doubles_of(fields[3], operand.period * d);
-  operand.scale = doubles_of(fields[4], d);
-  if (const py::object picks = fields[5]; !picks.is_none()) {
-    operand.samples.picked = array_of(picks).size();
-    operand.samples.picks = indices_of(picks, operand.samples.rows.size());
+  operand.period = rows_in(shift(fields), d);
+  operand.shift = doubles_of(shift(fields), operand.period * d);
+  operand.shift_low = doubles_of(shift_low(fields), operand.period * d);
+  operand.scale = doubles_of(scale(fields), d);
+  if (!picked.is_none()) {
+    operand.samples.picked = array_of(picked).size();
+    operand.samples.picks = indices_of(picked, operand.samples.rows.size());
   }
-  if (!fields[6].is_none()) {
-    const auto how = fields[6].cast<py::tuple>();
-    operand.preparation = {doubles_of(how[0], d), doubles_of(how[1], d), how[2].cast<bool>(), {}};
-    if (!how[3].is_none()) operand.preparation->eps = how[3].cast<double>();
+  if (!how.is_none()) {
+    operand.preparation = {
+        doubles_of(shift(how), d), doubles_of(scale(how), d), center(how).cast<bool>(), {}};
+    if (!eps(how).is_none()) operand.preparation->eps = eps(how).cast<double>();
   }
   return operand;
 }

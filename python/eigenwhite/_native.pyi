@@ -32,10 +32,10 @@ def scatter(
     """Returns Σ w·y·yᵀ and Σ w·y."""
 
 def scatter_times(
-    samples: Operand, weights: Floats | None, directions: Operand, wide: bool, /
+    samples: Operand, weights: Floats | None, directions: Operand, float64: bool, /
 ) -> Floats: ...
 def gram(samples: Operand, products: Products, /) -> Floats: ...
-def pack(right: Operand, wide: bool, /) -> Array: ...
+def pack(right: Operand, float64: bool, /) -> Array: ...
 def project(
     left: Operand,
     right: Operand,
@@ -44,12 +44,12 @@ def project(
     bias: Floats | None,
     out: Array,
     split: int,
-    wide: bool,
+    float64: bool,
     clip: float,
     normalize: bool,
     /,
 ) -> bool:
-    """Multiplies in float64 if `wide`, else in float32. Returns whether all came out finite.
+    """Multiplies in float64 or in float32. Returns whether all came out finite.
 
     A `bias` of several rows is used in rotation.
     """
@@ -77,7 +77,7 @@ def convolve(
     kernels: Floats,
     bias: Floats,
     top: int,
-    wide: bool,
+    float64: bool,
     clip: float,
     out: Array,
     /,

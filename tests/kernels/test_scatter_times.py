@@ -11,7 +11,7 @@ from support import LAYOUTS, TOLERANCE, assert_close, values
 def test_matches_two_products(rng, threads, shape, dtype, layout, weighted):
     X, directions = LAYOUTS[layout](values(rng, shape[:2], dtype)), rng.standard_normal(shape[1:])
     shift, weights = rng.random(shape[1]), rng.random(shape[0]) if weighted else None
-    wide, centred = dtype == "f8", X - shift
-    result = _native.scatter_times(Operand(X, 1, shift), weights, Operand(directions), wide)
+    float64, centred = dtype == "f8", X - shift
+    result = _native.scatter_times(Operand(X, 1, shift), weights, Operand(directions), float64)
     expected = centred.T * (weights if weighted else 1) @ (centred @ directions)
-    assert_close(result, expected, TOLERANCE[np.dtype("f8" if wide else "f4")])
+    assert_close(result, expected, TOLERANCE[np.dtype("f8" if float64 else "f4")])

@@ -22,11 +22,13 @@ class Linear:
         self.inputs, self.outputs = matrix.shape
         self._packed: dict[bool, Array | None] = {}
 
-    def packed(self, wide: bool) -> Array | None:
-        if wide not in self._packed:
-            size = self.inputs * self.outputs * (8 if wide else 4)
-            self._packed[wide] = _native.pack(self.operand, wide) if size <= _KEPT_BYTES else None
-        return self._packed[wide]
+    def packed(self, float64: bool) -> Array | None:
+        if float64 not in self._packed:
+            size = self.inputs * self.outputs * (8 if float64 else 4)
+            self._packed[float64] = (
+                _native.pack(self.operand, float64) if size <= _KEPT_BYTES else None
+            )
+        return self._packed[float64]
 
 
 class Affine(NamedTuple):
@@ -42,7 +44,7 @@ class Affine(NamedTuple):
     scale: Floats | None = None
     diagonal: Floats | None = None
     bias: Floats | None = None  # one row, or like the shifts several that are used in rotation
-    wide: bool = False  # whether float32 arithmetic would be too coarse
+    float64: bool = False  # whether float32 arithmetic would be too coarse
     clip: float = NO_CLIP
     normalize: bool = False
     preparation: Preparation | None = None  # comes first of all
@@ -59,7 +61,7 @@ class Affine(NamedTuple):
         """Pack the weights now, for results of this dtype."""
         for linear in (self.first, self.last):
             if linear is not None:
-                linear.packed(self.wide or dtype != FLOAT32)
+                linear.packed(self.float64 or dtype != FLOAT32)
 
     def apply(self, array: Array, split: int, out: Array, picks: Array | None = None) -> bool:
         """Map the samples into `out`, and say whether all came out finite.
@@ -67,13 +69,15 @@ class Affine(NamedTuple):
         Both arrays count samples with their first `split` axes, and they must not overlap. With
         `picks`, out has one row for each.
         """
-        wide = self.wide or maps_in_float64(array, FLOAT32 if self.lengths else out.dtype)
+        float64 = self.float64 or maps_in_float64(array, FLOAT32 if self.lengths else out.dtype)
         # Float32 arithmetic can overflow on the way to a result that fits.
-        return self._apply(array, split, out, picks, wide) or (
-            not wide and self._apply(array, split, out, picks, True)
+        return self._apply(array, split, out, picks, float64) or (
+            not float64 and self._apply(array, split, out, picks, True)
         )
 
-    def _apply(self, array: Array, split: int, out: Array, picks: Array | None, wide: bool) -> bool:
+    def _apply(
+        self, array: Array, split: int, out: Array, picks: Array | None, float64: bool
+    ) -> bool:
         (
             last,
             first,
@@ -92,15 +96,15 @@ class Affine(NamedTuple):
         addend = None if diagonal is None else left._replace(scale=diagonal)
         split = split if picks is None else 1
         if first is not None:
-            middle = np.empty((left.rows, first.outputs), FLOAT64 if wide else FLOAT32)
-            packed = first.packed(wide)
+            middle = np.empty((left.rows, first.outputs), FLOAT64 if float64 else FLOAT32)
+            packed = first.packed(float64)
             _native.project(
-                left, first.operand, packed, None, None, middle, 1, wide, NO_CLIP, False
+                left, first.operand, packed, None, None, middle, 1, float64, NO_CLIP, False
             )
             left = Operand(middle)
-        packed = last.packed(wide)
+        packed = last.packed(float64)
         return (_native.project_lengths if lengths else _native.project)(
-            left, last.operand, packed, addend, bias, out, split, wide, clip, normalize
+            left, last.operand, packed, addend, bias, out, split, float64, clip, normalize
         )
 
     def matrix(self) -> Floats:

@@ -58,14 +58,14 @@ def product(
     *,
     onto: Floats | None = None,
     bias: Floats | None = None,
-    wide: bool = True,
+    float64: bool = True,
 ) -> Array:
-    """left @ right + bias, in float64 if `wide`, added in place to `onto` if that is given."""
+    """left @ right + bias, in float32 unless `float64`, added in place to `onto` if that is given."""
     left, right = _operand(left), _operand(right)
-    dtype = FLOAT64 if wide else FLOAT32
+    dtype = FLOAT64 if float64 else FLOAT32
     out = np.empty((left.rows, right.features), dtype) if onto is None else onto
     addend = None if onto is None else Operand(onto)
-    _native.project(left, right, None, addend, bias, out, 1, wide, NO_CLIP, False)
+    _native.project(left, right, None, addend, bias, out, 1, float64, NO_CLIP, False)
     return out
 
 

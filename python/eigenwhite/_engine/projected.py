@@ -52,12 +52,14 @@ class ProjectedWhitening(Whitening, tag="projected_whitening"):
     @cached
     def forward(self) -> Affine:
         folded = Linear(product(self.basis.T, self._inner.matrix.T))
-        return Affine(folded, None, self.centre, self.centre_low, wide=self._inner.forward.wide)
+        return Affine(
+            folded, None, self.centre, self.centre_low, float64=self._inner.forward.float64
+        )
 
     @cached
     def backward(self) -> Affine:
         folded = Linear(product(self._inner.inverse_matrix.T, self.basis))
-        return Affine(folded, bias=self.centre, wide=self._inner.forward.wide)
+        return Affine(folded, bias=self.centre, float64=self._inner.forward.float64)
 
     def kept_coordinates(self, whitened: Array) -> Array:
         return self._inner.kept_coordinates(whitened)

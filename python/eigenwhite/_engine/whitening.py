@@ -122,7 +122,14 @@ class Whitening(Record, tag="whitening"):
         if diagonal is not None and scale is not None:
             diagonal = diagonal * scale
         return Affine(
-            core.last, core.first, mean, spectrum.mean_low, scale, diagonal, None, self._wide
+            core.last,
+            core.first,
+            mean,
+            spectrum.mean_low,
+            scale,
+            diagonal,
+            None,
+            self._needs_float64,
         )
 
     @cached
@@ -140,7 +147,7 @@ class Whitening(Record, tag="whitening"):
             units = reciprocal(spectrum.scale)
             diagonal = None if core.diagonal is None else core.diagonal * units
             core = core._replace(last=Linear(core.last.operand.array, units), diagonal=diagonal)
-        return core._replace(bias=spectrum.mean, wide=self._wide)
+        return core._replace(bias=spectrum.mean, float64=self._needs_float64)
 
     @cached
     def matrix(self) -> Floats:
@@ -261,7 +268,7 @@ class Whitening(Record, tag="whitening"):
         return int(faint[0]) if len(faint) else active
 
     @cached
-    def _wide(self) -> bool:
+    def _needs_float64(self) -> bool:
         """Whether float32 would overflow, or the map would magnify its rounding too much."""
         spectrum, active = self.spectrum, self.active
         values = spectrum.eigenvalues.values

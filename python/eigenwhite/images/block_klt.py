@@ -62,7 +62,9 @@ class BlockState(Record, tag="block_state"):
         """To the reconstruction of a block."""
         basis = self.solved()
         matrix = weighted_outer(basis.components)
-        return PatchMap(self.size, matrix, basis.mean, wide=basis.forward.wide, bias=basis.mean)
+        return PatchMap(
+            self.size, matrix, basis.mean, float64=basis.forward.float64, bias=basis.mean
+        )
 
 
 class BlockKLT(SpectrumAttributes, Estimator[BlockState], tag="BlockKLT"):

@@ -146,9 +146,9 @@ def _denoise(image: Stack, size: Shape, sigma: float | None, out: Array) -> None
         out[...] = image.pixels
         return
     # Coefficients are in units of sigma, which keeps their squares in range.
-    wide = not precision.fits_float32(sigma)
-    analyse = Affine(Linear(basis.T / sigma), shift=scatter.mean, wide=wide)
-    synthesise = Affine(Linear(basis * sigma), bias=scatter.mean, wide=wide)
+    float64 = not precision.fits_float32(sigma)
+    analyse = Affine(Linear(basis.T / sigma), shift=scatter.mean, float64=float64)
+    synthesise = Affine(Linear(basis * sigma), bias=scatter.mean, float64=float64)
     noisy, window = windows(image.pixels, size), np.outer(*(np.kaiser(n, 2) for n in size))
 
     def estimate(pilot: Array | None, level: float, result: Array, overlap: int) -> None:

@@ -123,10 +123,16 @@ class PatchState(Record, tag="patch_state"):
     @cached
     def map(self) -> PatchMap:
         whitening, settings, how = self.solved(), self.settings, self.preparation
-        size, clip, wide = settings.sampling.size, settings.clip or NO_CLIP, whitening.forward.wide
+        size, clip, float64 = (
+            settings.sampling.size,
+            settings.clip or NO_CLIP,
+            whitening.forward.float64,
+        )
         matrix: Floats = whitening.matrix.T
         if settings.sampling.normalize_contrast:
-            return PatchMap(size, matrix, whitening.mean, how, wide or self._beyond_float32, clip)
+            return PatchMap(
+                size, matrix, whitening.mean, how, float64 or self._beyond_float32, clip
+            )
         assert self.scatter is not None
         if how.center:
             matrix = moments.centred_rows(matrix)
@@ -134,5 +140,5 @@ class PatchState(Record, tag="patch_state"):
             matrix = matrix * how.scale[:, None]
         # Centring cancels terms as large as the raw patches' deviations.
         terms = matrix * np.sqrt(self.scatter.diagonal / self.scatter.weight)[:, None]
-        wide = wide or precision.cancels_in_float32(np.linalg.norm(terms, axis=0).max())
-        return PatchMap(size, matrix, self.scatter.mean, None, bool(wide), clip)
+        float64 = float64 or precision.cancels_in_float32(np.linalg.norm(terms, axis=0).max())
+        return PatchMap(size, matrix, self.scatter.mean, None, bool(float64), clip)

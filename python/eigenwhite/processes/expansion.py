@@ -218,11 +218,13 @@ class KLExpansion(Savable, tag="KLExpansion"):
 
     @cached
     def _analysis(self) -> Affine:
-        return Affine(Linear(self.modes.T), shift=self.mean, scale=self.domain.weights, wide=True)
+        return Affine(
+            Linear(self.modes.T), shift=self.mean, scale=self.domain.weights, float64=True
+        )
 
     @cached
     def _synthesis(self) -> Affine:
-        return Affine(Linear(self.modes), bias=self.mean, wide=True)
+        return Affine(Linear(self.modes), bias=self.mean, float64=True)
 
     def sample(self, n: int = 1, random_state: Any = None, complex: bool = False) -> Array:
         """(n, points) Gaussian paths, seeded by an integer or a `Generator`.

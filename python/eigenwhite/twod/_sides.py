@@ -77,10 +77,10 @@ class Bases(Record, tag="bases"):
     def _step(self, side: str, inverse: bool, outermost: bool) -> Affine:
         matrix = self.sides[side].components
         mean = np.ascontiguousarray(facing(side, self.mean)) if outermost else None
-        wide = not precision.fits_float32(1, largest(np.abs(self.mean)))
+        float64 = not precision.fits_float32(1, largest(np.abs(self.mean)))
         if inverse:
-            return Affine(Linear(matrix), bias=mean, wide=wide)
-        return Affine(Linear(matrix.T), shift=mean, wide=wide)
+            return Affine(Linear(matrix), bias=mean, float64=float64)
+        return Affine(Linear(matrix.T), shift=mean, float64=float64)
 
     @cached
     def forward(self) -> list[tuple[str, Affine]]:
@@ -118,7 +118,7 @@ def run_steps(steps: list[tuple[str, Affine]], planes: Array, out: Array) -> boo
             planes = out
         else:
             shape = (*lines.shape[:3], affine.last.outputs)
-            planes = facing(side, np.empty(shape, FLOAT64 if affine.wide else out.dtype))
+            planes = facing(side, np.empty(shape, FLOAT64 if affine.float64 else out.dtype))
         if not affine.apply(lines, 3, facing(side, planes)):
             return False
     return True

@@ -73,7 +73,7 @@ class KernelState(Record, tag="kernel_twod_state"):
 
     @cached
     def projection(self) -> Affine:
-        return Affine(Linear(self.weights.T), shift=self.centre, wide=True)
+        return Affine(Linear(self.weights.T), shift=self.centre, float64=True)
 
 
 def _centred_rows(planes: Array, mean: Floats) -> Floats:

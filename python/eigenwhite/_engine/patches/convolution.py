@@ -44,14 +44,14 @@ class Convolution:
             weights.transpose(1, 0, 2, 4, 3, 5), bias.swapaxes(0, 1), across, down
         )
 
-    def apply(self, pixels: Array, shift: Floats, wide: bool, clip: float, out: Array) -> bool:
+    def apply(self, pixels: Array, shift: Floats, float64: bool, clip: float, out: Array) -> bool:
         """Fill all of `out` but its corners, and say whether that came out finite."""
         (rows, columns), (height, width) = self._reach, pixels.shape[1:3]
         middle = out[:, :, columns : width - columns]
-        finite = _native.convolve(pixels, shift, *self._upright, 0, wide, clip, middle)
+        finite = _native.convolve(pixels, shift, *self._upright, 0, float64, clip, middle)
         for left in (0, width - columns) if columns else ():
             side = out[:, rows : height - rows, left : left + columns].swapaxes(1, 2)
             finite &= _native.convolve(
-                pixels.swapaxes(1, 2), shift, *self._sideways, left, wide, clip, side
+                pixels.swapaxes(1, 2), shift, *self._sideways, left, float64, clip, side
             )
         return finite

@@ -45,10 +45,10 @@ class FilterBank:
 
     def apply(self, pixels: Array, shift: Floats, bias: Floats, clip: float, out: Array) -> bool:
         """Multiplies in out's dtype, and says whether all came out finite."""
-        wide = out.itemsize == 8
-        packed = self._weights.packed(wide)
+        float64 = out.itemsize == 8
+        packed = self._weights.packed(float64)
         if packed is None:
-            packed = _native.pack(self._weights.operand, wide)
+            packed = _native.pack(self._weights.operand, float64)
         return _native.filter_bank(
             pixels, self._height, shift, self._forward, packed, self._inverse, bias, clip, out
         )

@@ -29,14 +29,19 @@ class PatchMap:
         matrix: Floats,
         mean: Floats | None = None,
         preparation: Preparation | None = None,
-        wide: bool = False,
+        float64: bool = False,
         clip: float = NO_CLIP,
         bias: Floats | None = None,
     ) -> None:
         self.size, self.matrix = size, matrix
         self.channels = len(matrix) // (size[0] * size[1])
         self.affine = Affine(
-            Linear(matrix), shift=mean, bias=bias, wide=wide, clip=clip, preparation=preparation
+            Linear(matrix),
+            shift=mean,
+            bias=bias,
+            float64=float64,
+            clip=clip,
+            preparation=preparation,
         )
         self._banks: dict[int, FilterBank] = {}
         self._convolutions: dict[str, Convolution] = {}
@@ -77,7 +82,7 @@ class PatchMap:
         pixels = stack.pixels
         if stride != (1, 1):
             stack.require_finite()  # some pixels may be in no patch
-        exact_enough = out.dtype == FLOAT64 or not self.affine.wide
+        exact_enough = out.dtype == FLOAT64 or not self.affine.float64
         run = best_run(self.size, self.channels, out.shape[2])
         if (
             run
@@ -103,8 +108,8 @@ class PatchMap:
             if window not in self._convolutions:
                 convolution = Convolution(self.matrix, bias, *tapers(window, self.size))
                 self._convolutions[window] = convolution
-            wide = self.affine.wide or out.dtype == FLOAT64
-            if self._convolutions[window].apply(pixels, shift, wide, clip, out):
+            float64 = self.affine.float64 or out.dtype == FLOAT64
+            if self._convolutions[window].apply(pixels, shift, float64, clip, out):
                 tops = (range(rows), range(height - rows, height))
                 lefts = (range(columns), range(width - columns, width))
                 regions = list(itertools.product(tops, lefts)) if rows and columns else []

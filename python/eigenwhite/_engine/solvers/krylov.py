@@ -35,18 +35,18 @@ def block_for(wanted: int | float | None) -> int:
     return 16 if wanted > 24 else 8
 
 
-def _on_covariance(problem: Problem, wide: bool) -> Operator:
+def _on_covariance(problem: Problem, float64: bool) -> Operator:
     covariance = problem.covariance()
-    if wide:
+    if float64:
         return lambda rows: product(covariance, rows.T).T
     unit = np.full(problem.features, 1 / problem.total)
     scaled = materialize(Operand(covariance, scale=unit), FLOAT32)
     return lambda rows: np.multiply(
-        product(scaled, rows.T, wide=False).T, problem.total, dtype=float
+        product(scaled, rows.T, float64=False).T, problem.total, dtype=float
     )
 
 
-def _on_samples(problem: Problem, wide: bool) -> Operator:
+def _on_samples(problem: Problem, float64: bool) -> Operator:
     """Yᵀ·W·Y·v, with each product scaled to unit size so that float32 has the range."""
     unit = np.full(problem.features, 1 / math.sqrt(problem.total))
 
@@ -56,10 +56,10 @@ def _on_samples(problem: Problem, wide: bool) -> Operator:
             samples = problem.samples(array, unit)
             shares = None if weights is None else weights / problem.divisor
             if problem.features <= _ONE_PASS_FEATURES:
-                total += _native.scatter_times(samples, shares, directions, wide).T
+                total += _native.scatter_times(samples, shares, directions, float64).T
             else:
-                along = product(samples, directions, wide=wide)
-                total += product(Operand(along.T, scale=shares), samples, wide=wide)
+                along = product(samples, directions, float64=float64)
+                total += product(Operand(along.T, scale=shares), samples, float64=float64)
         return total * (problem.total if problem.weights else problem.total / problem.divisor)
 
     return apply
@@ -151,15 +151,15 @@ def by_krylov(
     factor = (1 if problem.scale is None else problem.scale.max()) / math.sqrt(problem.total)
     in_range = precision.fits_float32(1, math.sqrt(factor))
     rounded = problem.is_rounded if formed else single and in_range and not sparse
-    for wide in (False, True) if rounded else (True,):
-        noise = precision.FLOAT64_ERROR if wide else _FLOAT32_NOISE
+    for float64 in (False, True) if rounded else (True,):
+        noise = precision.FLOAT64_ERROR if float64 else _FLOAT32_NOISE
         if formed:
-            operator = _on_covariance(problem, wide)
+            operator = _on_covariance(problem, float64)
         elif sparse:
             operator, cancelled = _on_sparse_rows(problem)
             noise *= 1 + cancelled
         else:
-            operator = _on_samples(problem, wide)
+            operator = _on_samples(problem, float64)
         search = Search(
             operator,
             features,
@@ -168,11 +168,11 @@ def by_krylov(
             1e-5 if single else 1e-9,
             2 * noise,
             _RANDOMIZED_PASSES if randomized else None,
-            promising if wide else promising_in_float32,
+            promising if float64 else promising_in_float32,
         )
         found = leading_pairs(search, np.random.default_rng(problem.task.seed))
         if found is None:
-            if too_faint and not wide:
+            if too_faint and not float64:
                 continue
             return "it converges too slowly"
         values, axes = found
@@ -185,9 +185,9 @@ def by_krylov(
         white = rank and (errors <= problem.promise.whiteness(values[0], values[-1]) * values).all()
         # The dropped variance is a difference, which float32 products may leave too rough.
         white = white and (
-            wide or errors.sum() <= problem.promise.tight * (problem.total - values.sum())
+            float64 or errors.sum() <= problem.promise.tight * (problem.total - values.sum())
         )
-        if (white and rank == len(values)) or (wide and last_resort):
+        if (white and rank == len(values)) or (float64 and last_resort):
             _require_nothing_left(problem, values[:rank], axes[:rank], rank < len(values))
             values[rank:] = 0
             eigenvalues = problem.eigenvalues(values, rank)

@@ -47,11 +47,11 @@ _ALL_CONSTANT = partial(_variances, "covariance")
 def _on_covariance(task: Task, size: Size, forced: bool, rounded: bool) -> Plan:
     """`forced` says that Krylov is to run whatever it costs."""
     quick: list[Solver] = [directly]
+    free = task.may_iterate and task.solver in ("auto", *ITERATIVE)
     if forced:
         quick.insert(0, partial(by_krylov, randomized=task.solver == "randomized"))
-    elif size.features > _FEWEST_ITERATED and task.may_iterate:
-        if task.solver in ("auto", *ITERATIVE) and (budget := size.budget_on_covariance()):
-            quick.insert(0, partial(by_krylov, budget=budget))
+    elif free and size.features > _FEWEST_ITERATED and (budget := size.budget_on_covariance()):
+        quick.insert(0, partial(by_krylov, budget=budget))
     plan: Plan = [(_ALL_CONSTANT, "rounded" if rounded else "covariance")]
     if rounded:
         plan += [(solver, "rounded") for solver in quick]
@@ -84,7 +84,7 @@ def plan_for(task: Task, table: Table) -> Plan:
     # A tall table's covariance is small, and lets partial_fit continue.
     needs: Needs = "variances" if rows < features else "covariance"
     solvers: list[Solver] = [by_gram, by_svd] if dense == "gram" else [by_svd]
-    return plan + [(solver, needs) for solver in (partial(_variances, dense), *solvers)]
+    return [*plan, (partial(_variances, dense), needs), *[(solver, needs) for solver in solvers]]
 
 
 def walk(plan: Plan, problem_for: Callable[[Needs], Problem]) -> tuple[Problem, Spectrum]:
