@@ -5,7 +5,7 @@ from types import ModuleType
 
 from . import covariances, kernels
 from ._errors import AmplificationWarning, NotFittedError, RankWarning, TooLargeError
-from ._io import load
+from ._io.schema import load
 from ._runtime import __version__, build_info, get_num_threads, set_num_threads
 from .images.block_klt import BlockKLT
 from .images.contrast import normalize_contrast

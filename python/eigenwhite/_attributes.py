@@ -4,6 +4,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from ._base import Model
 from ._data import arguments
 from ._engine.whitening import Whitening
 from ._types import Array, Floats
@@ -18,86 +19,82 @@ def frozen(array: Values) -> Values:
     return view
 
 
-class SpectrumAttributes:
-    @property
-    def _whitening(self) -> Whitening:
-        raise NotImplementedError
-
+class SpectrumAttributes(Model[Whitening]):
     @property
     def mean_(self) -> Floats:
         """(D,) What is subtracted from each sample."""
-        return frozen(self._whitening.mean)
+        return frozen(self._solution.mean)
 
     @property
     def components_(self) -> Floats:
         """(k, D) The eigenvectors, as orthonormal rows, each with its largest entry positive."""
-        return frozen(self._whitening.components)
+        return frozen(self._solution.components)
 
     @property
     def n_components_(self) -> int:
         """k, the number of components."""
-        return self._whitening.count
+        return self._solution.count
 
     @property
     def explained_variance_(self) -> Floats:
         """(k,) The eigenvalues, descending, before any regularisation. A null direction's is 0."""
-        return self._whitening.spectrum.eigenvalues.leading(self.n_components_).copy()
+        return self._solution.spectrum.eigenvalues.leading(self.n_components_).copy()
 
     @property
     def explained_variance_ratio_(self) -> Floats:
         """(k,) Each eigenvalue's share of the total variance, dropped directions included."""
-        return self.explained_variance_ / (self._whitening.spectrum.eigenvalues.total or 1.0)
+        return self.explained_variance_ / (self._solution.spectrum.eigenvalues.total or 1.0)
 
     @property
     def singular_values_(self) -> Floats:
         """(k,) The singular values of the centred data."""
-        spectrum = self._whitening.spectrum
+        spectrum = self._solution.spectrum
         return np.sqrt(self.explained_variance_ * (spectrum.eigenvalues.count - spectrum.ddof))
 
     @property
     def rank_(self) -> int:
         """How many of the computed directions aren't null."""
-        return self._whitening.spectrum.eigenvalues.rank
+        return self._solution.spectrum.eigenvalues.rank
 
     @property
     def truncation_error_(self) -> float:
         """The sum of the dropped eigenvalues."""
-        return self._whitening.spectrum.eigenvalues.dropped(self.n_components_)
+        return self._solution.spectrum.eigenvalues.dropped(self.n_components_)
 
     @property
     def noise_variance_(self) -> float:
         """The mean of the dropped eigenvalues, among the first min(N, D)."""
-        dropped = self._whitening.spectrum.eigenvalues.most - self.n_components_
+        dropped = self._solution.spectrum.eigenvalues.most - self.n_components_
         return self.truncation_error_ / dropped if dropped > 0 else 0.0
 
     @property
     def n_samples_(self) -> float:
         """N: the number of samples, or their effective number if they had weights."""
-        return arguments.whole(self._whitening.spectrum.eigenvalues.count)
+        return arguments.whole(self._solution.spectrum.eigenvalues.count)
 
     @property
     def solver_(self) -> str:
         """The solver that produced the spectrum."""
-        return self._whitening.spectrum.solver
+        return self._solution.spectrum.solver
 
 
 class WhiteningAttributes(SpectrumAttributes):
     @property
     def whitening_(self) -> Floats:
         """The matrix W in Z = (X − mean_) @ W.T. It is formed when first read."""
-        return frozen(self._whitening.matrix)
+        return frozen(self._solution.matrix)
 
     @property
     def coloring_(self) -> Floats:
         """The matrix A in X = Z @ A.T + mean_. It is formed when first read."""
-        return frozen(self._whitening.inverse_matrix)
+        return frozen(self._solution.inverse_matrix)
 
     @property
     def eps_(self) -> float:
         """The eps in use, which a rule may have chosen."""
-        return self._whitening.gains.eps
+        return self._solution.gains.eps
 
     @property
     def shrinkage_(self) -> float:
         """The shrinkage in use, which "oas" may have chosen."""
-        return self._whitening.gains.shrinkage
+        return self._solution.gains.shrinkage

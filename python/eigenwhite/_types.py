@@ -33,3 +33,11 @@ class cached(Generic[Value]):
             return self  # type: ignore[return-value]
         value: Value = vars(instance).setdefault(self._compute.__name__, self._compute(instance))
         return value
+
+
+class Uncached:
+    """Leaves caches out of pickles. Packed weights suit only the instruction set that made them."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        kind = type(self)
+        return {n: v for n, v in vars(self).items() if type(getattr(kind, n, None)) is not cached}

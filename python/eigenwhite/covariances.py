@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from ._data import arguments
-from ._io.records import Record
+from ._io.schema import Stored
 from ._types import Data, Floats
 
 __all__ = ["Brownian", "BrownianBridge", "Exponential", "Gaussian", "Jakes", "Matern"]
 
 
-class Covariance(Record):
+class Covariance(Stored):
     """A function that is known to be symmetric and positive semi-definite."""
 
     variance: float
@@ -50,7 +50,7 @@ class Isotropic(Covariance):
 
 
 @dataclass
-class Exponential(Isotropic, tag="Exponential"):
+class Exponential(Isotropic, kind="Exponential"):
     """variance·exp(−r/length): the Ornstein-Uhlenbeck process."""
 
     length: float
@@ -61,7 +61,7 @@ class Exponential(Isotropic, tag="Exponential"):
 
 
 @dataclass
-class Gaussian(Isotropic, tag="Gaussian"):
+class Gaussian(Isotropic, kind="Gaussian"):
     """variance·exp(−r²/(2·length²))."""
 
     length: float
@@ -73,7 +73,7 @@ class Gaussian(Isotropic, tag="Gaussian"):
 
 
 @dataclass
-class Matern(Isotropic, tag="Matern"):
+class Matern(Isotropic, kind="Matern"):
     """variance·2^(1−nu)/Γ(nu)·z^nu·K_nu(z), where z = √(2·nu)·r/length.
 
     nu = 0.5 is `Exponential`, and an infinite nu is `Gaussian`.
@@ -117,7 +117,7 @@ def _matern(z: Floats, nu: float) -> Floats:
 
 
 @dataclass
-class Jakes(Isotropic, tag="Jakes"):
+class Jakes(Isotropic, kind="Jakes"):
     """variance·J₀(2π·doppler·r): a fading channel whose largest Doppler shift is `doppler`."""
 
     doppler: float
@@ -135,7 +135,7 @@ class Jakes(Isotropic, tag="Jakes"):
 
 
 @dataclass
-class Brownian(Covariance, tag="Brownian"):
+class Brownian(Covariance, kind="Brownian"):
     """variance·min(s, t), for times from 0. In more dimensions, the product over them."""
 
     variance: float = 1.0
@@ -154,7 +154,7 @@ class Brownian(Covariance, tag="Brownian"):
 
 
 @dataclass
-class BrownianBridge(Brownian, tag="BrownianBridge"):
+class BrownianBridge(Brownian, kind="BrownianBridge"):
     """variance·(min(s, t) − s·t), on [0, 1]. In more dimensions, the product over them."""
 
     def between(self, s: Floats, t: Floats) -> Floats:

@@ -6,8 +6,8 @@ import numpy as np
 
 from . import _memory
 from ._data import arguments
-from ._data.image_layout import ImageLayout
 from ._data.images import Images
+from ._data.layout import Layout
 from ._data.table import Table
 from ._data.values import finite_floats, symmetric_matrix
 from ._engine import eigensolver
@@ -17,8 +17,8 @@ from ._engine.scatter import moments_of
 from ._engine.spectrum import orient
 from ._engine.task import enough
 from ._types import Data, Floats
+from .twod._estimator import open_stack
 from .twod._summary import ImageMoments
-from .twod.stacks import StackLayout
 
 __all__ = ["covariance", "eigh", "g_matrix", "project_patches"]
 
@@ -64,9 +64,9 @@ def g_matrix(images: Data) -> Floats:
     >>> g_matrix([[[0, 0]], [[2, 4]]]).round(9).tolist()
     [[2.0, 4.0], [4.0, 8.0]]
     """
-    layout, table = StackLayout.of(images, None, None, whole=True)
-    _memory.require(24 * layout.planes[2] ** 2, "The G matrix", "Use narrower images.")
-    moments = ImageMoments.of(layout, table, None, ("right",), rounded=True)
+    table = open_stack(images, None, None, whole=True)
+    _memory.require(24 * table.layout.planes[2] ** 2, "The G matrix", "Use narrower images.")
+    moments = ImageMoments.of(table, None, ("right",), rounded=True)
     divisor = enough(moments.pixels, 1).divisor(1)
     return moments.sides["right"] / divisor
 
@@ -83,6 +83,7 @@ def project_patches(images: Data, filters: Data, stride: int | tuple[int, int] =
     bank = finite_floats(filters, "filters")
     if bank.ndim not in (3, 4) or bank.size == 0:
         raise ValueError(f"filters has shape {bank.shape}. Give (k, height, width, channels).")
-    layout = ImageLayout(bank.shape[3] if bank.ndim == 4 else 1, bank.ndim == 4, False)
+    layout = Layout(bank.shape[3:] or (1,), None, bank.ndim - 1)
     patch_map = PatchMap(bank.shape[1:3], bank.reshape(len(bank), -1).T)
-    return patch_map.project(Images(images, -1 if layout.channels > 1 else None), layout, stride)
+    opened = Images(images, -1 if layout.features > 1 else None, layout)
+    return patch_map.project(opened.require(patch_map.size), stride)

@@ -222,7 +222,7 @@ def test_errors_say_which_image(rng, estimator):
         (good[:3], "Image 1 is 3×42, smaller than the 4×4"),
         (good[..., 0], "Image 1 has 1 channel"),
         (spoiled, "NaN at row 39, column 41 of image 1"),
-        (good / 255, "image 1 lie wholly in"),
+        (good / 255, "Image 1 has values that lie wholly in"),
         (good.transpose(2, 0, 1), "channel_axis=0"),
     ]:
         for call in (model.fit, model.partial_fit, model.transform):

@@ -3,8 +3,7 @@ import sys
 import eigenwhite as ew
 import numpy as np
 import pytest
-from eigenwhite._io import Savable
-from eigenwhite._io.records import Record
+from eigenwhite._io.schema import Savable, Stored
 from saved_models import FOLDER, behaviour
 from support import assert_close, run_python
 
@@ -17,7 +16,7 @@ def test_a_released_file_still_opens(path):
 
 
 def test_every_estimator_has_a_file():
-    savable = {kind for kind in Record.registry.values() if issubclass(kind, Savable)}
+    savable = {kind for kind in Stored.kinds.values() if issubclass(kind, Savable)}
     assert {type(ew.load(path)) for path in FILES} == savable
 
 

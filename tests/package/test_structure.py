@@ -19,9 +19,11 @@ MODULES = {
 LAYERS = [
     "_types _eigenwhite_cpu _errors",
     "_native _memory _sklearn",
-    "_data _io",
-    "covariances _engine _runtime",
-    "_base _torch _attributes",
+    "_data",
+    "_engine _runtime",
+    "_io",
+    "covariances _base _torch",
+    "_attributes",
     "tables",
     "images processes",
     "twod",
@@ -50,7 +52,7 @@ def test_imports_run_one_way(name):
     if own == "reference":
         assert not others
     else:
-        assert [part for part in others if LEVEL.get(part, 99) > LEVEL[own]] == []
+        assert [part for part in others if LEVEL.get(part, 99) >= LEVEL[own]] == []
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,8 @@ import eigenwhite as ew
 import numpy as np
 import pytest
 from dask.distributed import Client, LocalCluster
-from eigenwhite._data import chunked
+from eigenwhite._data.layout import open_table
+from eigenwhite._data.source import source_of
 from support import assert_close, correlated, photo
 
 
@@ -94,7 +95,8 @@ def test_a_worker_that_dies_in_mid_fit(rng, tmp_path):
 def test_a_task_takes_one_thread(client):
     client.wait_for_workers(2)
     client.run(ew.set_num_threads, 4)
-    assert chunked.fold(da.ones(8, chunks=2), lambda _: ew.get_num_threads(), max) == 1
+    source = source_of(da.ones((8, 1), chunks=2), lambda X, *_: open_table(X, None, None, ""))
+    assert source.fold(lambda _: [ew.get_num_threads()]) == [1] * 4
 
 
 def test_a_bad_value_is_reported(rng):
@@ -143,7 +145,10 @@ def test_an_unknown_length_is_named(rng):
     images = photo(rng, (6, 12, 12, 3))
     lazy = da.from_array(images, (2, 12, 12, 3))
     lazy = lazy[lazy[:, 0, 0, 0] >= 0]
+    assert_close(
+        ew.PatchWhitener(4).fit(lazy).whitening_, ew.PatchWhitener(4).fit(images).whitening_
+    )
     with pytest.raises(ValueError, match="compute_chunk_sizes"):
-        ew.PatchWhitener(4).fit(lazy)
+        ew.PatchWhitener(4).fit(lazy, mask=np.ones((6, 12, 12)))
     with pytest.raises(ValueError, match="compute_chunk_sizes"):
         ew.PCA(2).fit(images).transform(lazy, out=np.empty((6, 2)))

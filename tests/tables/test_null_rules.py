@@ -110,7 +110,7 @@ def test_sentence_embeddings(sentences, rng):
     assert np.abs(model.whitening_).max() < 125
     assert not model.whitening_[:, DEAD].any()
     assert whiteness(model.transform(X), 381) < WHITENESS[X.dtype][0]
-    assert model._state.scatter.error is not None  # the products stayed in float32
+    assert model._state._summary.scatter.error is not None  # the products stayed in float32
     moved = left + 2e-7 * rng.standard_normal(left.shape, "f4")
     agreements = [
         spearmanr(cosines(model.transform(queries), model.transform(right)), similarity)[0]

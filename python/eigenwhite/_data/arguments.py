@@ -104,3 +104,84 @@ def axis(value: Any) -> int | None:
 def whole(count: float) -> float:
     """A count as an int if it is a whole number."""
     return int(count) if float(count).is_integer() else count
+
+
+def share_of_largest(eps: str) -> float:
+    try:
+        share = float(eps.removesuffix("%")) / 100 if eps.endswith("%") else math.nan
+    except ValueError:
+        share = math.nan
+    if not 0 <= share < math.inf:
+        raise ValueError(
+            "eps must be a number, 'auto', 'plateau' or a share of the largest eigenvalue such "
+            f"as '0.1%', not {eps!r}."
+        )
+    return share
+
+
+def eps(name: str, value: Any) -> float | str | None:
+    if isinstance(value, str) and value not in ("auto", "plateau"):
+        share_of_largest(value)
+    return value if value is None or isinstance(value, str) else number(name, value)
+
+
+def shrinkage(name: str, value: Any) -> float | str:
+    if isinstance(value, str) and value != "oas":
+        raise ValueError(f"shrinkage must be from 0 to 1, or 'oas', not {value!r}.")
+    return value if isinstance(value, str) else number(name, value, 0, 1)
+
+
+def channel_axis(name: str, value: Any) -> int | None:
+    if optional(integer, name, value, -3, 3) == -2:
+        raise ValueError("channel_axis must come before the rows and columns, or after them.")
+    return value
+
+
+def image_shape(name: str, value: Any) -> tuple[int, ...] | None:
+    if value is not None and not (isinstance(value, (tuple, list)) and len(value) in (2, 3)):
+        raise ValueError(f"image_shape must have 2 or 3 lengths, not {value!r}.")
+    return None if value is None else tuple(integer(name, length, 1) for length in value)
+
+
+def method(name: str, value: Any) -> str:
+    if is_number(value):
+        raise TypeError(f"The first argument is method. Pass n_components={value!r} by name.")
+    return choice(
+        name, value, ("auto", "zca", "pca", "zca-cor", "pca-cor", "cholesky", "standardize")
+    )
+
+
+Check = Callable[[str, Any], Any]
+
+
+def one_of(*options: str) -> Check:
+    return lambda name, value: choice(name, value, options)
+
+
+def at_least(low: int, most: float = math.inf) -> Check:
+    return lambda name, value: integer(name, value, low, most)
+
+
+def or_none(check: Callable[..., Any], *limits: float) -> Check:
+    return lambda name, value: optional(check, name, value, *limits)
+
+
+# The arguments that mean the same in every estimator.
+CHECKS: dict[str, Check] = {
+    "axis": lambda _, value: axis(value),
+    "channel_axis": channel_axis,
+    "clip": or_none(positive),
+    "ddof": number,
+    "eps": eps,
+    "eps_mode": one_of("add", "floor"),
+    "flatten": flag,
+    "half_life": or_none(positive),
+    "image_shape": image_shape,
+    "method": method,
+    "n_components": lambda _, value: components(value),
+    "random_projection": or_none(integer, 1),
+    "random_state": lambda _, value: seed(value),
+    "rcond": or_none(number, 0, 1),
+    "shrinkage": shrinkage,
+    "solver": one_of("auto", "covariance", "gram", "svd", "krylov", "randomized"),
+}

@@ -1,7 +1,6 @@
-"""pandas and polars DataFrames, without importing either."""
+"""DataFrames of any library that narwhals knows. It loads only when one arrives."""
 
 import functools
-import sys
 from typing import Any
 
 import numpy as np
@@ -11,16 +10,12 @@ from .values import ROUNDOFF, readable_dtype
 
 # A frame this small is converted in one piece.
 _SMALL_VALUES = 1 << 19
-# Copying a shorter column is quicker than asking pandas for it.
+# Copying a shorter column is quicker than asking its frame for it.
 _LONG_COLUMN = 1 << 14
 
 
-def library_of(data: Data) -> str | None:
-    for name in ("pandas", "polars"):
-        module = sys.modules.get(name)
-        if module and isinstance(data, module.DataFrame):
-            return name
-    return None
+def is_frame(data: Data) -> bool:
+    return hasattr(type(data), "columns")
 
 
 @functools.lru_cache(4)
@@ -28,17 +23,17 @@ def _numbers_as_text(start: int, stop: int, step: int) -> tuple[str, ...]:
     return tuple(map(str, range(start, stop, step)))
 
 
-def _labels(columns: Any) -> tuple[tuple[str, ...], bool]:
-    """The columns as text, and whether they were all strings."""
-    if type(columns).__name__ == "RangeIndex":
-        return _numbers_as_text(columns.start, columns.stop, columns.step), False
-    names = columns if isinstance(columns, list) else columns.tolist()
+def as_labels(index: Any) -> tuple[tuple[str, ...], bool]:
+    """Names as text, and whether they were all strings."""
+    if hasattr(index, "step"):
+        return _numbers_as_text(index.start, index.stop, index.step), False
+    names = index if isinstance(index, list) else index.tolist()
     return tuple(map(str, names)), all(issubclass(kind, str) for kind in set(map(type, names)))
 
 
-def _is_one_buffer(series: Any) -> bool:
-    numbers = series.dtype.is_integer() or series.dtype.is_float()
-    return bool(numbers and series.n_chunks() == 1 and not series.null_count())
+def row_labels(data: Data) -> tuple[str, ...] | None:
+    """The index of a frame or a series, if it has one."""
+    return as_labels(data.index)[0] if hasattr(data, "iloc") else None
 
 
 class Columns:
@@ -58,13 +53,16 @@ class Columns:
 class Frame:
     """A DataFrame as something that can be sliced into NumPy arrays."""
 
-    def __init__(self, frame: Any, library: str, name: str) -> None:
-        self._frame, self._pandas = frame, library == "pandas"
-        self.shape = frame.shape
-        self.labels, self.named = _labels(frame.columns)
-        kinds = frame.dtypes.tolist() if self._pandas else frame.dtypes
+    def __init__(self, frame: Any, name: str) -> None:
+        self.native = frame = frame.compute() if hasattr(frame, "compute") else frame
+        kinds = frame.dtypes.tolist() if hasattr(frame, "iloc") else [None]
+        # Columns of NumPy's own dtypes need no help, and narwhals would outlast a small fit.
+        self._plain = all(isinstance(kind, np.dtype) and kind.kind != "O" for kind in set(kinds))
+        self._frame = frame if self._plain else _wrapped(frame, name)
+        self.shape = self._frame.shape
+        self.labels, self.named = as_labels(self._frame.columns)
+        kinds = kinds if self._plain else self._frame.schema.dtypes()
         stored = {kind: self._numpy_dtype(kind, kinds.index(kind), name) for kind in set(kinds)}
-        self._plain = all(isinstance(kind, np.dtype) and kind.kind != "O" for kind in stored)
         self.dtype = np.result_type(*stored.values()) if stored else FLOAT64
         # A float32 column stays as coarse as it was when float64 neighbours widen it.
         self.roundoff: float | Floats = ROUNDOFF[self.dtype]
@@ -73,74 +71,65 @@ class Frame:
 
     def _numpy_dtype(self, kind: Any, column: int, name: str) -> np.dtype[Any]:
         where = f"Column {self.labels[column]!r} of {name}"
-        if self._pandas:
-            dtype = getattr(kind, "numpy_dtype", getattr(kind, "subtype", kind))
-        elif kind.is_numeric() or str(kind) == "Boolean":
-            dtype = self._frame.to_series(column).clear().to_numpy().dtype
-        else:
-            dtype = None
-        if not isinstance(dtype, np.dtype):
-            raise TypeError(f"{where} holds {kind} values, not numbers. Encode it, or drop it.")
-        return readable_dtype(dtype, where)
+        if not self._plain:
+            if not (kind.is_numeric() or str(kind) in ("Boolean", "Object", "Unknown")):
+                raise TypeError(f"{where} holds {kind} values, not numbers. Encode it, or drop it.")
+            kind = self._frame[:0, column].to_numpy().dtype
+        return readable_dtype(kind, where)
 
     def as_array(self) -> Array | None:
         """The whole frame, if that takes no copy or only a small one."""
-        if self.shape[0] * self.shape[1] <= _SMALL_VALUES:
-            return self._convert(self._frame)
-        if self._plain:
-            head = self._frame.iloc[:2]
-            if np.may_share_memory(head.to_numpy(), head.to_numpy()):
-                return self._convert(self._frame)
-        return None
+        if self.shape[0] * self.shape[1] > _SMALL_VALUES:
+            head = self._frame.iloc[:2] if self._plain else None
+            if head is None or not np.may_share_memory(head.to_numpy(), head.to_numpy()):
+                return None
+        return self._convert(self._frame)
 
     @cached
     def columns(self) -> Columns | None:
         """Views of the columns, where they allow that, and are long enough to repay it."""
         if self.shape[0] < _LONG_COLUMN:
             return None
-        if not self._pandas:
-            parts = self._frame.get_columns()
-            # Any other column would be copied whole.
-            if not all(_is_one_buffer(part) for part in parts):
+        arrays = []
+        for part in (
+            (p for _, p in self._frame.items()) if self._plain else self._frame.iter_columns()
+        ):
+            array = part.to_numpy()
+            # A column with nulls, or in several pieces, comes as a new copy each time.
+            in_place = self._plain or np.may_share_memory(array, part.to_numpy())
+            if not (in_place and array.flags.c_contiguous and array.dtype in ROUNDOFF):
                 return None
-        elif self._plain:
-            parts = [part for _, part in self._frame.items()]
-        else:
-            return None
-        arrays = tuple(part.to_numpy() for part in parts)
-        usable = all(array.flags.c_contiguous and array.dtype in ROUNDOFF for array in arrays)
-        return Columns(arrays, self.dtype) if usable else None
+            arrays.append(array)
+        return Columns(tuple(arrays), self.dtype)
 
     def __getitem__(self, key: tuple[slice, ...]) -> Array:
         key = (*key, slice(None))[:2]
-        return self._convert(self._frame.iloc[key] if self._pandas else self._frame[key])
+        return self._convert((self._frame.iloc if self._plain else self._frame)[key])
 
     def _convert(self, part: Any) -> Array:
         """Missing values become NaN, and objects stay objects, for the caller to report."""
-        if not self._pandas:
-            return np.asarray(part.to_numpy()).reshape(part.shape)
-        if self._plain:
-            return np.asarray(part.to_numpy(self.dtype))
-        if any(kind == np.dtype(object) for kind in part.dtypes):
-            return np.asarray(part.to_numpy(object, na_value=np.nan))
-        missing = part.isna().to_numpy().any()
-        return np.asarray(
-            part.to_numpy(FLOAT64, na_value=np.nan) if missing else part.to_numpy(self.dtype)
-        )
+        values = part.to_numpy(self.dtype) if self._plain else part.to_numpy()
+        return np.asarray(values).reshape(part.shape)
+
+
+def _wrapped(frame: Any, name: str) -> Any:
+    import narwhals.stable.v2 as nw
+
+    if isinstance(frame := nw.from_native(frame), nw.LazyFrame):
+        raise TypeError(f"{name} is a lazy frame, which holds no values yet. Call its .collect().")
+    return frame
 
 
 def to_frame(library: str, values: Array, columns: Array, original: Data) -> Any:
-    """`values` as a DataFrame, with the index of `original` if both are pandas."""
+    """`values` as a DataFrame, with the index of `original` if both have one."""
+    import narwhals.stable.v2 as nw
+
     if values.ndim != 2 or values.shape[1] != len(columns):
         raise ValueError(
             f"A DataFrame needs one sample a row, but the result has shape {values.shape}. "
             "Pass flat rows, or call set_output(transform='default')."
         )
-    if library == "polars":
-        import polars
-
-        return polars.DataFrame(values, schema=columns.tolist(), orient="row")
-    import pandas
-
-    index = original.index if isinstance(original, pandas.DataFrame) else None
-    return pandas.DataFrame(values, index=index, columns=columns, copy=False)
+    frame = nw.from_numpy(values, columns.tolist(), backend=library).to_native()
+    if hasattr(frame, "iloc") and hasattr(original, "iloc"):
+        frame.index = original.index
+    return frame

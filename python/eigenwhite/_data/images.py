@@ -3,21 +3,24 @@
 import itertools
 import math
 import os
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from .._types import Array, Data, Shape
 from . import arguments, progress
-from .outputs import checked_output
-from .table import batches_of, is_sliceable, is_stream
-from .values import RESULT, ROUNDOFF, as_array, readable, readable_dtype, require_finite
+from .layout import Layout
+from .source import batches_of, is_stream
+from .table import Table, is_sliceable
+from .values import as_array, require_finite
+from .writer import write
 
 # Small images are stacked, and stored ones read, this much at a time.
 _STACK_BYTES = 1 << 22
 _BATCH_BYTES = 1 << 24
+_COLOURS = (1, 3, 4)  # the channel counts of grey, RGB and RGBA
 
 
 def bands(count: int, height: int, rows: int) -> Iterator[tuple[slice, slice]]:
@@ -48,49 +51,31 @@ class Stack(NamedTuple):
             "images."
         )
 
-    def parts(self) -> Iterator[Array]:
-        """A few rows at a time, for checks that stop at their first finding."""
-        rows = max(1, (1 << 16) // math.prod(self.pixels.shape[2:]))
-        return (self.pixels[band] for band in bands(len(self.pixels), self.pixels.shape[1], rows))
-
-
-class _Entry(NamedTuple):
-    """One array of the input."""
-
-    data: Any
-    batched: bool
-    coloured: bool  # whether it has a channel axis
-
-    @property
-    def images(self) -> int:
-        return self.data.shape[0] if self.batched else 1
-
 
 def channels_come_first(channel_axis: Any) -> bool:
     """One value serves an image and a stack of them alike."""
-    if channel_axis is not None and arguments.integer("channel_axis", channel_axis, -3, 3) == -2:
-        raise ValueError("channel_axis must come before the rows and columns, or after them.")
-    return channel_axis in (0, 1, -3)
+    return arguments.channel_axis("channel_axis", channel_axis) in (0, 1, -3)
 
 
 def _is_labelled(item: Data) -> bool:
     return type(item) is tuple and len(item) == 2 and np.ndim(item[0]) >= 2 > np.ndim(item[1])
 
 
-@dataclass
-class Colours:
-    """What earlier images were like, which settles a shape that has two readings."""
+def require_clear_channels(shape: Shape, channel_axis: int | None) -> None:
+    """Refuse images of this shape if their channels seem to come first, and nothing says so."""
+    if channel_axis is None and len(shape) == 3 and shape[0] in _COLOURS and shape[2] > 4:
+        raise ValueError(
+            f"Images of shape {shape} would have {shape[2]} channels. If their channels come "
+            "first, set channel_axis=1. If they do come last, set channel_axis=-1."
+        )
 
-    channels: int
-    coloured: bool  # whether they had a channel axis
 
-
-def is_one_image(shape: Shape, channel_axis: int | None, layout: Colours | None) -> bool:
-    """Whether this is the shape of an image, and not of a stack."""
+def is_one_image(shape: Shape, channel_axis: int | None, layout: Layout | None) -> bool:
+    """Whether this is the shape of an image, and not of a stack. Earlier images can settle that."""
     if len(shape) != 3:
         return len(shape) == 2
-    known = layout is not None and layout.coloured and shape[2] == layout.channels
-    return known or channel_axis is not None or shape[2] in (1, 3, 4)
+    known = layout is not None and layout.ndim == 3 and shape[2] == layout.features
+    return known or channel_axis is not None or shape[2] in _COLOURS
 
 
 def is_collection(data: Data) -> bool:
@@ -98,7 +83,7 @@ def is_collection(data: Data) -> bool:
     if isinstance(data, (list, tuple)):
         if data and isinstance(data[0], list):  # rows of colour pixels make one image
             return np.ndim(data[0]) >= 2 and (
-                np.ndim(data[0]) > 2 or len(data[0][0]) not in (1, 3, 4)
+                np.ndim(data[0]) > 2 or len(data[0][0]) not in _COLOURS
             )
         if data and _is_labelled(data[0]):
             return True
@@ -108,180 +93,200 @@ def is_collection(data: Data) -> bool:
     return is_stream(data)
 
 
+class _Listed:
+    """Separate images of one shape, which are stacked as they are read."""
+
+    def __init__(self, images: list[Any], name: str) -> None:
+        self._images, self._name = images, name
+        self.shape, self.dtype = (len(images), *images[0].shape), images[0].dtype
+
+    def __getitem__(self, key: tuple[slice, ...]) -> Array:
+        images = [as_array(image, self._name) for image in self._images[key[0]]]
+        return images[0][np.newaxis] if len(images) == 1 else np.array(images)
+
+
+class _Run(NamedTuple):
+    """Consecutive images of one shape and dtype, a row of the table each."""
+
+    table: Table
+    first: int
+    coloured: bool  # whether they have a channel axis
+    separate: bool  # whether they came one by one
+
+
 class Images:
+    """Images of any sizes. `first` is the number of the first, for messages."""
+
+    progress = False  # whether each pass that does the work shows a bar
+
     def __init__(
-        self,
-        data: Data,
-        channel_axis: int | None,
-        first: int = 0,
-        stacked: bool = False,
-        layout: Colours | None = None,
-        shown: bool = False,
+        self, data: Data, channel_axis: int | None, layout: Layout | None = None, first: int = 0
     ) -> None:
-        """`stacked` says that the data is known to be a stack, whatever its shape suggests.
-
-        With `shown`, each pass that does the work has a progress bar.
-        """
-        self._layout, self._shown = layout, shown
+        self.first, self.rows, self.layout = first, 0, layout
+        self._channel_axis, self._channels_first = channel_axis, channels_come_first(channel_axis)
         # Three planes are three grey images if the model's, or an earlier stack's, were grey.
-        self._grey = layout is not None and not layout.coloured
-        self.first, self._channel_axis, self._stacked = first, channel_axis, stacked
-        self.channels_first = channels_come_first(channel_axis)
-        self.listed = is_collection(data)
-        self._entries: list[_Entry] = []
-        self.count = 0
-        for item in held(data) if self.listed else [data]:
-            self._entries.append(entry := self._entry(item))
-            self.count += entry.images
-            self._grey |= entry.batched and not entry.coloured
+        self._grey = layout is not None and layout.ndim == 2
+        self.listed, self._runs = is_collection(data), list[_Run]()
+        items = held(data) if self.listed else [data]
+        names = (f"Image {first + i}" if self.listed else "The input" for i in itertools.count())
+        for _, alike in itertools.groupby(map(_pixels, items, names), lambda x: (x.shape, x.dtype)):
+            self._add(list(alike))
+        self.tables = [run.table for run in self._runs]
+        self.sample_axes = self.tables[0].sample_axes if self.tables else []
+        if layout is None and self.rows:
+            channels = self._size(self._runs[0])[2]
+            self.layout = Layout((channels,), None, 2 + any(run.coloured for run in self._runs))
 
-    @classmethod
-    def batches(
-        cls,
-        stream: Data,
-        channel_axis: int | None,
-        layout: Colours | None,
-        shown: bool,
-    ) -> Iterator["Images"]:
-        """The images, a few MB at a time if they can be read only once."""
-        if not is_stream(stream):
-            yield cls(stream, channel_axis, layout=layout, shown=shown)
-            return
-        some, size, first = [], 0, 0
-        for item in progress.each(_copies(stream), shown):
-            some.append(item)
-            if (size := size + item.nbytes) >= _BATCH_BYTES:
-                yield (batch := cls(some, channel_axis, first, layout=layout))
-                some, size, first = [], 0, first + batch.count
-                layout = layout or Colours(next(batch.stacks()).pixels.shape[3], batch.coloured)
-        yield cls(some, channel_axis, first, layout=layout)
-
-    def _entry(self, item: Data) -> _Entry:
-        name = f"Image {self.first + self.count}" if self.listed else "The input"
-        data = item if is_sliceable(item) else _pixels(item, name)
-        readable_dtype(data.dtype, name)
-        shape = data.shape
+    def _add(self, alike: list[Any]) -> None:
+        name = f"Image {self.first + self.rows}" if self.listed else "The input"
+        shape = alike[0].shape
         if not 2 <= len(shape) <= 4 or 0 in shape[len(shape) > 2 :]:
             raise ValueError(
                 f"{name} has shape {shape}. Give an image of 2 or 3 axes, a stack of 3 or 4, or a "
                 "list of images. Reshape flat rows to images first."
             )
-        if len(shape) != 3 or self._stacked:
-            return _Entry(data, len(shape) > 2, len(shape) == 4)
-        if is_one_image(shape, self._channel_axis, self._layout):
-            return _Entry(data, False, True)
-        if shape[0] == 3 and not self._grey:
+        separate = is_one_image(shape, self._channel_axis, self.layout)
+        coloured = len(shape) + separate == 4
+        if not (separate or coloured) and shape[0] == 3 and not self._grey:
             raise ValueError(
                 f"{name} has shape {shape}: one colour image, or three grey ones? For colour, set "
                 "channel_axis=0. For grey, pass a list of 2-D images, or images[..., None]."
             )
-        return _Entry(data, True, False)
+        self._grey |= not (separate or coloured)
+        if coloured and self.layout is None:
+            require_clear_channels(shape[-3:], self._channel_axis)
+        if separate and len(alike) > 1 and 8 * _bytes(alike[0]) <= _STACK_BYTES:
+            alike = [_Listed(alike, name)]
+        elif separate:
+            alike = [x[np.newaxis] if type(x) is np.ndarray else _Listed([x], name) for x in alike]
+        for data in alike:
+            table = Table(data, name).arrange(None)
+            table.unbatched = separate and not self.listed
+            self._runs.append(_Run(table, self.first + self.rows, coloured, separate))
+            self.rows += table.rows
 
-    def _canonical(self, array: Array, entry: _Entry) -> Array:
-        """A batch of the entry's images as (image, row, column, channel)."""
-        if not entry.coloured:
+    def _size(self, run: _Run) -> Shape:
+        """(rows, columns, channels)"""
+        shape = run.table.sample_shape
+        return shape[1:] + shape[:1] if run.coloured and self._channels_first else (*shape, 1)[:3]
+
+    def require(self, size: Shape, what: str = "patch", alike: bool = True) -> "Images":
+        """Refuse images that are smaller than this, or if `alike`, whose channels differ."""
+        for run in self._runs:
+            shape, name = self._size(run), f"Image {run.first}"
+            if alike and self.layout and shape[2] != (channels := self.layout.features):
+                raise ValueError(
+                    f"{name} has {shape[2]} channel(s), but the model's images have {channels}. "
+                    + (
+                        "The layout differs (channels first, or last?): transpose the axes to "
+                        "match, or set channel_axis."
+                        if channels in shape[:2]
+                        else "Convert them to one mode, as load_images(mode=...) does."
+                    )
+                )
+            if shape[0] < size[0] or shape[1] < size[1]:
+                hint = " If its channels come first, set channel_axis." * (shape[0] <= 4 < shape[2])
+                raise ValueError(
+                    f"{name} is {shape[0]}×{shape[1]}, smaller than the {size[0]}×{size[1]} {what}."
+                    f"{hint} Use a smaller {what}, or leave the image out."
+                )
+        return self
+
+    def cut(self, planes: Data, spans: list[slice]) -> list[Data]:
+        """The planes of a mask for these runs of images."""
+        if not (is_collection(planes) or one_for_each(np.shape(planes))):
+            return [planes] * len(spans)
+        if len(planes) != self.rows:
+            raise ValueError(
+                f"Got {len(planes)} mask planes for {self.rows} images. Give one each."
+            )
+        return [planes[span] for span in spans]
+
+    def _canonical(self, array: Array, run: _Run) -> Array:
+        """Some of the run's images as (image, row, column, channel)."""
+        if not run.coloured:
             return array[..., np.newaxis]
-        return array.transpose(0, 2, 3, 1) if self.channels_first else array
+        return array.transpose(0, 2, 3, 1) if self._channels_first else array
 
-    def _parts(self, shown: bool) -> Iterator[tuple[list[_Entry], slice, Stack]]:
-        """Each stack, with the entries that it comes from and its place among their images."""
-        return self._counted() if shown else self._grouped(False)
-
-    def _counted(self) -> Iterator[tuple[list[_Entry], slice, Stack]]:
-        with progress.bar(True, self.count) as advance:
-            for part in self._grouped(True):
-                yield part
-                advance(len(part[2].pixels))
-
-    def _grouped(self, in_steps: bool) -> Iterator[tuple[list[_Entry], slice, Stack]]:
-        first = self.first
-        for _, alike in itertools.groupby(self._entries, lambda e: (e.data.shape, e.data.dtype)):
-            entries = list(alike)
-            like = entries[0]
-            size = like.data.dtype.itemsize * math.prod(like.data.shape[like.batched :])
-            most = max(1, _STACK_BYTES // max(1, size))
-            together = 1 if like.batched or most < 8 else most
-            for start in range(0, len(entries), together):
-                group = entries[start : start + together]
-                for place, array in _read(group, most, in_steps):
-                    array = readable(array, f"Image {first}")
-                    yield group, place, Stack(first, self._canonical(array, like))
-                    first += len(array)
+    def _most(self, table: Table) -> int | None:
+        if table.in_memory and not self.progress:
+            return None
+        return max(1, _STACK_BYTES // (table.features * table.dtype.itemsize))
 
     def stacks(self, working: bool = False) -> Iterator[Stack]:
         """`working` says that this pass is more than a check."""
-        return (stack for _, _, stack in self._parts(working and self._shown) if len(stack.pixels))
+        with progress.bar(working and self.progress, self.rows) as advance:
+            for run in self._runs:
+                for _, rows, array in run.table.blocks(self._most(run.table)):
+                    if len(array):
+                        yield Stack(run.first + rows.start, self._canonical(array, run))
+                        advance(len(array))
 
     def map(
         self,
         fill: Callable[[Stack, Array], None],
-        shape_of: Callable[[Stack], Shape] | None = None,
+        shape_of: Callable[[Shape], Shape] | None = None,
         out: Any = None,
     ) -> Any:
         """One result for each image, in the form of the input.
 
         `fill` writes a stack's results. They are images laid out as the stack is, unless
-        `shape_of` gives the shape of one.
+        `shape_of` gives the shape of one from its image's size.
         """
         if out is not None and self.listed:
             raise ValueError("out needs one array of images, not a list. Stack them first.")
-        results: list[Any] = []
-        for group, place, stack in self._parts(self._shown):
-            like, dtype = group[0], RESULT[stack.pixels.dtype]
-            if not place.start:
-                shape = like.data.shape[like.batched :] if shape_of is None else shape_of(stack)
-                batched = like.batched or len(group) > 1
-                count = (len(group) * like.images,) * batched
-                result = checked_output(out, (*count, *shape), dtype)
-                results.extend(result if len(group) > 1 else [result])
-            direct = out is None or (
-                isinstance(out, np.ndarray)
-                and out.dtype == dtype
-                and not np.may_share_memory(out, stack.pixels)
-            )
-            if direct:
-                target = result[place] if batched else result[np.newaxis]
-            else:
-                target = np.empty((len(stack.pixels), *shape), dtype)
-            if len(stack.pixels):
-                fill(stack, target if shape_of else self._canonical(target, like))
-            if not direct:
-                result[place if batched else ...] = target if batched else target[0]
+
+        def step(run: _Run, rows: slice, array: Array, target: Array) -> bool:
+            if len(array):
+                stack = Stack(run.first + rows.start, self._canonical(array, run))
+                fill(stack, target if shape_of else self._canonical(target, run))
+                advance(len(array))
+            return True
+
+        results = []
+        with progress.bar(self.progress, self.rows) as advance:
+            for run in self._runs:
+                shape = shape_of(self._size(run)) if shape_of else run.table.sample_shape
+                result = write(run.table, shape, partial(step, run), out, self._most(run.table))
+                results += list(result) if run.separate and self.listed else [result]
         return results if self.listed else results[0]
 
-    @property
-    def coloured(self) -> bool:
-        """Whether any of the images came with a channel axis."""
-        return any(entry.coloured for entry in self._entries)
+
+def one_for_each(shape: Shape) -> bool:
+    """Whether a mask of this shape holds a plane for each image, and not one for all."""
+    return shape[2:] not in ((), (1,))
 
 
-def _copies(stream: Data) -> Iterator[Array]:
+def _bytes(image: Any) -> int:
+    return math.prod(image.shape) * image.dtype.itemsize
+
+
+def _copies(stream: Iterable[Data]) -> Iterator[Array]:
     """A stream may reuse its buffer."""
-    return (np.array(_pixels(item, "An image")) for item in batches_of(stream))
+    return (np.array(as_array(_pixels(item, "An image"), "An image")) for item in stream)
 
 
 def held(images: Data) -> Data:
-    """The images in a form that can be read more than once."""
-    return list(_copies(images)) if is_stream(images) else images
+    """Images, or their masks, in a form that can be read more than once."""
+    return list(_copies(batches_of(images))) if is_stream(images) else images
 
 
-def _pixels(item: Data, name: str) -> Array:
+def in_lists(stream: Iterable[Data]) -> Iterator[list[Array]]:
+    """A stream's images, a few MB at a time."""
+    some, size = [], 0
+    for item in _copies(stream):
+        some.append(item)
+        if (size := size + item.nbytes) >= _BATCH_BYTES:
+            yield some
+            some, size = [], 0
+    yield some
+
+
+def _pixels(item: Data, name: str) -> Any:
+    if type(item) is np.ndarray or is_sliceable(item):
+        return item
     if isinstance(item, (str, os.PathLike)):
         raise TypeError(f"{name} is a path, not pixels. Read it with load_images(...).images.")
     if _is_labelled(item):
         raise TypeError(f"{name} is a pair of pixels and a label. Pass the images alone.")
     return as_array(item, name)
-
-
-def _read(group: list[_Entry], most: int, in_steps: bool) -> Iterator[tuple[slice, Array]]:
-    data = group[0].data
-    if len(group) > 1:
-        yield slice(0, len(group)), np.array([entry.data for entry in group])
-    elif not group[0].batched:
-        yield slice(0, 1), np.asarray(data)[np.newaxis]
-    elif isinstance(data, np.ndarray) and data.dtype in ROUNDOFF and not in_steps:
-        yield slice(0, len(data)), data
-    else:
-        for start in range(0, max(1, data.shape[0]), most):
-            place = slice(start, min(start + most, data.shape[0]))
-            yield place, np.asarray(data[place])

@@ -1,29 +1,27 @@
-"""What a model remembers of its training table, and holds later input to."""
+"""What a model remembers of its training samples, and holds later input to."""
 
 import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._io.records import Record
+from .._errors import warn
 from .._types import Array, Data, Shape
-from .pixel_scale import refuse_unit_scale, spans_eight_bits
+from . import value_scale
 from .table import Table
 
 
 @dataclass
-class Layout(Record, tag="layout"):
-    sample_shape: Shape
-    axis: int | None  # as the user gave it
-    ndim: int
-    labels: tuple[str, ...] | None
-    named: bool
-    eight_bit: bool
+class Layout:
+    """For images of any size, a sample is a pixel, and `ndim` is that of one image."""
 
-    @classmethod
-    def of(cls, table: Table, axis: int | None) -> "Layout":
-        eight_bit = spans_eight_bits(table.dtype, table.parts)
-        return cls(table.sample_shape, axis, len(table.shape), table.labels, table.named, eight_bit)
+    sample_shape: Shape
+    axis: int | None  # of the features, as the user gave it
+    ndim: int
+    labels: tuple[str, ...] | None = None
+    named: bool = False  # whether the labels were all strings
+    channels_first: bool = False
+    scale: str | None = None  # of the values, once any have been seen
 
     @property
     def features(self) -> int:
@@ -42,11 +40,13 @@ class Layout(Record, tag="layout"):
             )
         return np.array(given, dtype=object)
 
-    def including(self, table: Table) -> "Layout":
-        """The layout after training on `table` too."""
-        if self.eight_bit or not spans_eight_bits(table.dtype, table.parts):
-            return self
-        return replace(self, eight_bit=True)
+    def including(self, tables: list[Table]) -> "Layout":
+        """The layout after training on these too."""
+        scale = self.scale
+        for table in tables:
+            value_scale.require(scale, table)
+            scale = value_scale.including(scale, table, len(self.sample_shape) > 1)
+        return self if scale == self.scale else Layout(**{**vars(self), "scale": scale})
 
     def merged(self, other: "Layout") -> "Layout":
         if other.sample_shape != self.sample_shape:
@@ -54,37 +54,36 @@ class Layout(Record, tag="layout"):
                 f"Samples of shape {other.sample_shape} can't be merged with samples of shape "
                 f"{self.sample_shape}. Give both the same features."
             )
-        _require_same_labels(self.labels, other.labels)
-        described = self if self.labels else other
-        return replace(described, eight_bit=self.eight_bit or other.eight_bit)
+        self._require_labels(other.labels)
+        scale = value_scale.merged(self.scale, other.scale)
+        return replace(self if self.labels else other, scale=scale)
 
-    def admit(self, data: Data, owner: str) -> tuple[Table, bool]:
-        """`data` as a table of this model's samples, and whether it was one unbatched sample."""
-        table = Table(data)
-        if table.labels is not None and self.axis != 0:
-            _require_same_labels(self.labels, table.labels)
-        unbatched = self.arrange(table, self.sample_shape, owner)
-        if self.eight_bit and table.dtype.kind == "f":
-            refuse_unit_scale(table.parts(), table.name)
-        return table, unbatched
+    def _require_labels(self, labels: tuple[str, ...] | None) -> None:
+        """A frame's index may differ from one batch to the next, but not by its order alone."""
+        (require_same_order if self.axis == 0 else _require_same_labels)(self.labels, labels)
 
-    def arrange(self, table: Table, sample_shape: Shape, owner: str) -> bool:
-        """Find samples of this shape in `table`, and say whether it is one unbatched sample."""
-        if self.axis is None and table.shape[1:] == sample_shape:
-            table.arrange(None)
-            return False
+    def admit(self, table: Table, owner: str) -> Table:
+        """Find this model's samples in `table`."""
+        self.arrange(table, self.sample_shape, owner, self.labels)
+        table.layout = self
+        return table
+
+    def arrange(
+        self, table: Table, sample_shape: Shape, owner: str, labels: tuple[str, ...] | None = None
+    ) -> Table:
+        """Find samples of this shape in `table`. They may be flat, or one with no batch axis."""
         features = math.prod(sample_shape)
-        unbatched = False
         if self.axis is not None:
             table.arrange(self._feature_axis(self.axis, table.shape, features))
         else:
-            unbatched = len(self.sample_shape) > 1 and table.shape == sample_shape
-            if unbatched:
+            if len(self.sample_shape) > 1 and table.shape == sample_shape:
                 table.add_batch_axis()
             table.arrange(None)
+        if labels is not None:
+            self._require_labels(table.labels)
         if table.sample_shape != sample_shape and table.sample_shape != (features,):
-            raise ValueError(self._mismatch(table, sample_shape, owner))
-        return unbatched
+            raise ValueError(_mismatch(table, sample_shape, owner))
+        return table
 
     def _feature_axis(self, axis: int, shape: Shape, features: int) -> int:
         """With a batch axis added or dropped, the features keep their distance from the end."""
@@ -94,28 +93,73 @@ class Layout(Record, tag="layout"):
         flat_rows = len(shape) == 2 and shape[1] == features
         return -1 if flat_rows or -from_end > len(shape) else from_end
 
-    def _mismatch(self, table: Table, expected: Shape, owner: str) -> str:
-        name, found = table.name, table.sample_shape
-        if len(found) == len(expected) == 1:
-            where = "" if table.axis is None else f" The features are on axis {table.axis}."
-            return (
-                f"{name} has {found[0]} features, but {owner} is expecting {expected[0]} features "
-                f"as input.{where}"
-            )
-        if sorted(expected) in (sorted(found), sorted(table.shape)):
-            remedy = "The layout differs (channels first, or last?): transpose the axes to match."
-        else:
-            remedy = f"Pass such samples, or flat rows of {math.prod(expected)} features."
-            remedy += " load_images(size=...) resizes images." * (len(expected) > 1)
+    @property
+    def planes(self) -> Shape:
+        """(channels, rows, columns) of a sample that is an image."""
+        shape = self.sample_shape
         return (
-            f"{name} has shape {table.shape}, but {owner} is expecting samples of shape "
-            f"{expected}. {remedy}"
+            (1, *shape)
+            if len(shape) == 2
+            else shape
+            if self.channels_first
+            else shape[2:] + shape[:2]
         )
 
+    def shape_of(self, rows: int, columns: int) -> Shape:
+        """The shape of an image of this size, with the channels where the training images' were."""
+        if len(self.sample_shape) == 2:
+            return rows, columns
+        channels = self.planes[0]
+        return (channels, rows, columns) if self.channels_first else (rows, columns, channels)
 
-def require_same_order(expected: tuple[str, ...], given: tuple[str, ...]) -> None:
+    def as_planes(self, images: Array, shape: Shape | None = None) -> Array:
+        """Images of this shape, or their flat rows, as (image, channel, row, column)."""
+        images = images.reshape(len(images), *(shape or self.sample_shape))
+        if images.ndim == 3:
+            return images[:, np.newaxis]
+        return images if self.channels_first else images.transpose(0, 3, 1, 2)
+
+
+def open_table(data: Data, layout: Layout | None, axis: int | None, owner: str) -> Table:
+    """Samples that have this layout, or the first ones, which then set it."""
+    table = Table(data)
+    if layout is not None:
+        return layout.admit(table, owner)
+    listed = type(data) in (list, tuple) and len(table.shape) == 3 and hasattr(data[0], "shape")
+    if listed and axis is None:
+        warn(
+            f"This list of {len(data)} matrices is read as {len(data)} samples of "
+            f"{math.prod(table.shape[1:])} values. If they are batches, pass iter(X). If they are "
+            "samples, pass np.stack(X).",
+            UserWarning,
+        )
+    table.arrange(axis)
+    table.layout = Layout(table.sample_shape, axis, len(table.shape), table.labels, table.named)
+    return table
+
+
+def _mismatch(table: Table, expected: Shape, owner: str) -> str:
+    name, found = table.name, table.sample_shape
+    if len(found) == len(expected) == 1:
+        where = "" if table.axis is None else f" The features are on axis {table.axis}."
+        return (
+            f"{name} has {found[0]} features, but {owner} is expecting {expected[0]} features "
+            f"as input.{where}"
+        )
+    if sorted(expected) in (sorted(found), sorted(table.shape)):
+        remedy = "The layout differs (channels first, or last?): transpose the axes to match."
+    else:
+        remedy = f"Pass such samples, or flat rows of {math.prod(expected)} features."
+        remedy += " load_images(size=...) resizes images." * (len(expected) > 1)
+    return (
+        f"{name} has shape {table.shape}, but {owner} is expecting samples of shape "
+        f"{expected}. {remedy}"
+    )
+
+
+def require_same_order(expected: tuple[str, ...] | None, given: tuple[str, ...] | None) -> None:
     """Refuse the expected columns in another order. Other names say nothing either way."""
-    if set(expected) == set(given):
+    if expected and given and expected != given and set(expected) == set(given):
         _require_same_labels(expected, given)
 
 

@@ -1,8 +1,8 @@
 """Any array-like as samples by features, read a block at a time where it isn't in memory."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,33 +16,22 @@ from .values import (
     at_index,
     readable,
     readable_dtype,
+    repeat_counts,
     require_finite,
     roundoff_of,
 )
 
+if TYPE_CHECKING:
+    from .layout import Layout
+
 _BLOCK_BYTES = 1 << 24
+_PART_VALUES = 1 << 14
 _STEP_VALUES = 1 << 20  # the least work for one step of a progress bar
 
 
 # Some samples: their place in the data, their place among the samples, and the values with the
 # sample axes first.
-Block = tuple[tuple[slice, ...], slice, Array]
-
-
-def is_stream(data: Data) -> bool:
-    """Whether `data` yields batches of samples, as a generator or a data loader does."""
-    if type(data) is np.ndarray or isinstance(data, (Sequence, Mapping, Set)):
-        return False
-    return (
-        isinstance(data, Iterable) and not hasattr(data, "shape") and not hasattr(data, "__array__")
-    )
-
-
-def batches_of(stream: Data) -> Iterable[Data]:
-    """A stream's samples, without the labels that a PyTorch `DataLoader` gives beside them."""
-    if not hasattr(stream, "collate_fn"):
-        return stream
-    return (batch[0] if isinstance(batch, (list, tuple)) else batch for batch in stream)
+Block = tuple[tuple[slice, ...], slice, Any]
 
 
 def require_known_shape(array: Any) -> None:
@@ -61,41 +50,53 @@ def is_sliceable(data: Data) -> bool:
     )
 
 
+def _dtype_of_slices(data: Any) -> np.dtype[Any]:
+    """A packed netCDF variable names the integers on disk, and gives floats."""
+    stored = data.dtype.kind in "iu" and not isinstance(
+        data, (np.ndarray, frames.Frame, SparseRows)
+    )
+    if stored and not hasattr(data, "compute") and 0 not in data.shape:
+        return np.asarray(data[(slice(0, 1),) * len(data.shape)]).dtype
+    return data.dtype
+
+
 class Table:
     """Samples that can be read more than once.
 
     `arrange` says which axes are which. Until then only the description of the data is set.
     """
 
-    labels: tuple[str, ...] | None = None  # a DataFrame's columns, as text
+    labels: tuple[str, ...] | None = None  # the features' names in a DataFrame, as text
     named = False  # whether those were all strings
     axis: int | None = None  # the features' axis, or None for all but the first
     split = 1  # how many axes count samples
+    unbatched = False  # whether the data was one sample, with no axis to count it
     progress = False  # whether each pass shows a bar
     rows: int
     features: int
     sample_shape: Shape
     roundoff: float | Floats
+    layout: "Layout"  # the model's, once it has admitted these samples
+    _frame: frames.Frame | None = None
 
-    def __init__(self, data: Data, name: str = "X", lazy: bool = False) -> None:
-        """A `lazy` table is only described, so its length may be unknown."""
+    def __init__(self, data: Data, name: str = "X") -> None:
         self.name = name
-        if type(data) is not np.ndarray:
-            data = self._unwrap(data)
-            if not lazy:
-                require_known_shape(data)
+        if type(data) is np.ndarray:
+            dtype = data.dtype
+        else:
+            require_known_shape(data := self._unwrap(data))
+            dtype = _dtype_of_slices(data)
         self.data = data
         self.shape: Shape = data.shape
-        dtype = data.dtype
         readable_as_stored = dtype in ROUNDOFF
         self.in_memory = readable_as_stored and type(data) is np.ndarray
-        if self.labels is None:
+        if self._frame is None:
             self.dtype = dtype if readable_as_stored else readable_dtype(dtype, name)
             self.roundoff = roundoff_of(self.dtype)
 
     def _unwrap(self, data: Data) -> Any:
-        if library := frames.library_of(data):
-            frame = frames.Frame(data, library, self.name)
+        if frames.is_frame(data):
+            frame = self._frame = frames.Frame(data, self.name)
             self.labels, self.named = frame.labels, frame.named
             self.dtype, self.roundoff = frame.dtype, frame.roundoff
             whole = frame.as_array()
@@ -104,13 +105,22 @@ class Table:
             return SparseRows(data, self.name)
         return data if is_sliceable(data) else as_array(data, self.name)
 
+    @property
+    def tables(self) -> list["Table"]:
+        return [self]
+
+    def cut(self, sample_weight: Data, spans: list[slice]) -> list[Floats]:
+        """The weights of these runs of samples."""
+        counts = repeat_counts(sample_weight, self.batch_shape)
+        return [counts[span] for span in spans]
+
     def arrange(self, axis: int | None) -> "Table":
         """Take `axis` as the features, or for None every axis but the first."""
         shape = self.shape
         if len(shape) < 2:
             raise ValueError(
                 f"{self.name} has shape {shape}, but needs an axis of samples and one of features. "
-                "Reshape your data: reshape(-1, 1) for one feature, reshape(1, -1) for one sample."
+                "Reshape your data: x[None] for one sample, or x[:, None] for one feature."
             )
         if axis is None:
             self.rows, self.sample_shape = shape[0], shape[1:]
@@ -121,18 +131,14 @@ class Table:
             self.axis, self.split = axis % len(shape), len(shape) - 1
             self.features, self.sample_shape = shape[axis], (shape[axis],)
             self.rows = math.prod(self.batch_shape)
-            if self.axis == 0:
-                self.labels, self.named = None, False
+            if self.axis == 0 and self._frame:
+                self.labels, self.named = frames.row_labels(self._frame.native), False
                 if isinstance(self.roundoff, np.ndarray):
                     self.roundoff = float(self.roundoff.max())
         if self.features == 0:
             raise ValueError(
                 f"{self.name} has 0 feature(s) (shape={shape}) while a minimum of 1 is required."
             )
-        return self
-
-    def showing(self, shown: bool) -> "Table":
-        self.progress = shown
         return self
 
     @property
@@ -152,7 +158,7 @@ class Table:
     def add_batch_axis(self) -> None:
         """Take the whole of the data as one sample."""
         self.data = self._read((slice(None),))[np.newaxis]
-        self.shape, self.in_memory = self.data.shape, True
+        self.shape, self.in_memory, self.unbatched = self.data.shape, True, True
         self.labels, self.named = None, False
 
     @property
@@ -164,6 +170,8 @@ class Table:
 
     @property
     def sample_axes(self) -> list[int]:
+        if self.unbatched:
+            return []
         return [0] if self.axis is None else [a for a in range(len(self.shape)) if a != self.axis]
 
     def shape_with(self, sample_shape: Shape) -> Shape:
@@ -179,14 +187,15 @@ class Table:
         return array.transpose(*range(self.axis), *range(self.axis + 1, array.ndim), self.axis)
 
     def _read(self, key: tuple[slice, ...]) -> Array:
-        return readable(as_array(self.data[key], self.name), self.name, self._locator(key))
+        locate = self._locator(key)
+        return readable(as_array(self.data[key], self.name, locate), self.name, locate)
 
     def _locator(self, key: tuple[slice, ...]) -> Locator:
         def locate(index: Shape) -> str:
             moved = list(index)
             for axis, part in enumerate(key):
                 moved[axis] += part.start or 0
-            label = f" ({self.labels[moved[1]]!r})" if self.labels else ""
+            label = f" ({self.labels[moved[self.axis != 0]]!r})" if self.labels else ""
             return at_index(tuple(moved)) + label
 
         return locate
@@ -222,12 +231,10 @@ class Table:
                 yield key, rows, columns[rows] if columns else self.samples_first(self._read(key))
                 advance(rows.stop - rows.start)
 
-    def sparse_blocks(self, most: int) -> Iterator[tuple[slice, Any]]:
+    def sparse_blocks(self, most: int | None) -> Iterator[Block]:
         """The rows of a sparse table, as CSR matrices."""
-        starts = range(0, self.rows, most)
-        for start in progress.each(starts, self.progress):
-            rows = slice(start, min(start + most, self.rows))
-            yield rows, self.data.rows(rows)
+        for key, rows in progress.each(self._keys(most or self.rows), self.progress):
+            yield key, rows, self.data.rows(rows)
 
     def _keys(self, most: int) -> Iterator[tuple[tuple[slice, ...], slice]]:
         """Cut the first sample axis whose steps are small enough, and step through those before."""
@@ -247,19 +254,32 @@ class Table:
         """All the samples at once, sample axes first."""
         return self.samples_first(self.data if self.in_memory else self._read((slice(None),)))
 
-    def _scan(self) -> Iterator[tuple[tuple[slice, ...], Array]]:
+    def _scan(self, values: int) -> Iterator[tuple[tuple[slice, ...], Array]]:
         if self.is_sparse and (row := self.data.first_bad_row()) is not None:
             yield (slice(row, row + 1),), self._read((slice(row, row + 1),))
         elif self.rows and not self.is_sparse:
-            for key, _ in self._keys(max(1, (1 << 16) // self.features)):
+            for key, _ in self._keys(max(1, values // self.features)):
                 yield key, self._read(key)
 
     def parts(self) -> Iterator[Array]:
         """Small parts of the data as it is stored, for checks that stop at their first finding."""
         if self.is_sparse:
-            return iter([self.data.matrix.data])
-        return (part for _, part in self._scan())
+            values = self.data.matrix.data
+            return (values[i : i + _PART_VALUES] for i in range(0, len(values) + 1, _PART_VALUES))
+        lines = (part for _, part in self._scan(_PART_VALUES))
+        # One sample may be a whole photo.
+        return (
+            lines if self.features <= _PART_VALUES else (p for part in lines for p in _bands(part))
+        )
 
     def require_finite(self) -> None:
-        for key, part in self._scan():
+        for key, part in self._scan(4 * _PART_VALUES):
             require_finite(part, self.name, self._locator(key))
+
+
+def _bands(part: Array) -> Iterator[Array]:
+    """Views of a few values each, cut along the longest axis."""
+    axis = max(range(part.ndim), key=part.shape.__getitem__)
+    step = max(1, _PART_VALUES * part.shape[axis] // part.size)
+    for start in range(0, part.shape[axis], step):
+        yield part[(slice(None),) * axis + (slice(start, start + step),)]

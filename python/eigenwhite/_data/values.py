@@ -3,11 +3,12 @@
 import itertools
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from .._errors import listed
 from .._types import FLOAT32, FLOAT64, Array, Data, Floats, Shape
 
 Locator = Callable[[Shape], str]
@@ -43,7 +44,7 @@ def _first(flags: Array) -> Shape:
     return tuple(int(i) for i in np.unravel_index(np.argmax(flags), flags.shape))
 
 
-def as_array(data: Data, name: str) -> Array:
+def as_array(data: Data, name: str, locate: Locator = at_index) -> Array:
     """`data` as a NumPy array of any dtype, sharing its memory where it has any."""
     if type(data) is np.ndarray:
         return data
@@ -55,6 +56,13 @@ def as_array(data: Data, name: str) -> Array:
         raise TypeError(f"{name} is None. Pass an array of numbers.")
     if hasattr(data, "images") and hasattr(data, "labels") and not hasattr(data, "shape"):
         raise TypeError(f"{name} is a {type(data).__name__}, not an array. Pass its .images.")
+    if hasattr(type(data), "obs_names"):
+        raise TypeError(f"{name} is an AnnData, not an array. Pass its .X, or one of its layers.")
+    if isinstance(data, Mapping):
+        raise TypeError(
+            f"{name} is a dict with the keys {listed(range(len(data)), list(data))}. Pass the "
+            f"array under one key, as in (batch[{next(iter(data), 'key')!r}] for batch in batches)."
+        )
     if hasattr(data, "toarray") and hasattr(data, "nnz"):
         raise TypeError(f"{name} is a sparse matrix, which isn't supported here. Use toarray().")
     if hasattr(data, "detach") and hasattr(data, "device"):
@@ -75,7 +83,7 @@ def as_array(data: Data, name: str) -> Array:
         data = masked.stack(data)
     if masked and masked.is_masked(data):
         raise ValueError(
-            f"{name} has a masked value at {at_index(_first(masked.getmaskarray(data)))}. "
+            f"{name} has a masked value at {locate(_first(masked.getmaskarray(data)))}. "
             "Fill the masked values, or drop their samples."
         )
     try:
@@ -97,6 +105,8 @@ def _odd_one(samples: Data) -> str | None:
 
 def readable_dtype(dtype: np.dtype[Any], name: str) -> np.dtype[Any]:
     """The dtype in which the kernels get values that are stored as `dtype`."""
+    if dtype.name == "bfloat16":
+        return _FROM_BFLOAT16
     if dtype.kind == "c":
         raise ValueError(
             f"Complex data not supported: {name} is {dtype}. "

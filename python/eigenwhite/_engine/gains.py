@@ -2,12 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from .._data import arguments
-from .._io.records import Record
 from .._types import Floats
 from .spectrum import Eigenvalues
 
@@ -16,7 +14,7 @@ _SHARE_SLACK = 1e-12
 
 
 @dataclass
-class Gains(Record, tag="gains"):
+class Gains:
     values: Floats  # one for each component
     active: int  # how many non-null directions have a gain
     null: float  # for a null direction that is kept
@@ -26,45 +24,16 @@ class Gains(Record, tag="gains"):
 
 
 @dataclass
-class GainRule(Record, tag="gain_rule"):
+class GainRule:
     n_components: int | float | None = None
     eps: float | str | None = 0.0  # None is "auto", with a warning if that isn't 0
     eps_floor: bool = False
     shrinkage: float | str = 0.0
     rcond: float | None = None
 
-    @classmethod
-    def checked(
-        cls, n_components: Any, eps: Any, eps_mode: Any, shrinkage: Any, rcond: Any, method: Any
-    ) -> "GainRule":
-        if eps is not None and not isinstance(eps, str):
-            eps = arguments.number("eps", eps)
-        elif eps not in (None, "auto", "plateau"):
-            _share_of_largest(eps)
-        if not isinstance(shrinkage, str):
-            shrinkage = arguments.number("shrinkage", shrinkage, 0, 1)
-        elif shrinkage != "oas":
-            raise ValueError(f"shrinkage must be from 0 to 1, or 'oas', not {shrinkage!r}.")
-        rcond = None if rcond is None else arguments.number("rcond", rcond, 0, 1)
-        chosen = n_components is not None or shrinkage or rcond
-        if eps is None and (chosen or method in ("standardize", "cholesky")):
-            eps = 0.0
-        return cls(
-            arguments.components(n_components),
-            eps,
-            arguments.choice("eps_mode", eps_mode, ("add", "floor")) == "floor",
-            shrinkage,
-            rcond,
-        )
-
     @property
     def needs_all_eigenvalues(self) -> bool:
         return self.eps == "plateau" or self.shrinkage == "oas"
-
-    @property
-    def judges(self) -> bool:
-        """Whether whitening by this rule drops dead columns and cliffs."""
-        return self.rcond != 0
 
     def evens_out(self, found: Eigenvalues) -> bool:
         """Whether shrinkage gives directions under the floor the right gain, null or not."""
@@ -108,7 +77,7 @@ class GainRule(Record, tag="gain_rule"):
         elif self.eps == "plateau":
             eps = plateau(spectrum)
         else:
-            eps = _share_of_largest(self.eps) * largest
+            eps = arguments.share_of_largest(self.eps) * largest
 
         at_zero = max(level, eps) if self.eps_floor else level + eps
         null = at_zero**-0.5 if at_zero and self.rcond is None else 0.0
@@ -133,19 +102,6 @@ class GainRule(Record, tag="gain_rule"):
             middle = math.sqrt(low) * math.sqrt(high)
             low, high = (low, middle) if safe(middle) else (middle, high)
         return high
-
-
-def _share_of_largest(eps: str) -> float:
-    try:
-        share = float(eps.removesuffix("%")) / 100 if eps.endswith("%") else math.nan
-    except ValueError:
-        share = math.nan
-    if not 0 <= share < math.inf:
-        raise ValueError(
-            "eps must be a number, 'auto', 'plateau' or a share of the largest eigenvalue such "
-            f"as '0.1%', not {eps!r}."
-        )
-    return share
 
 
 def _oas(spectrum: Eigenvalues) -> float:

@@ -60,7 +60,7 @@ def product(
     bias: Floats | None = None,
     float64: bool = True,
 ) -> Array:
-    """left @ right + bias, in float32 unless `float64`, added in place to `onto` if that is given."""
+    """left @ right + bias, added in place to `onto` if that is given."""
     left, right = _operand(left), _operand(right)
     dtype = FLOAT64 if float64 else FLOAT32
     out = np.empty((left.rows, right.features), dtype) if onto is None else onto

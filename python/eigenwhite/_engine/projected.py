@@ -20,7 +20,7 @@ from .whitening import Whitening
 
 
 @dataclass
-class ProjectedWhitening(Whitening, tag="projected_whitening"):
+class ProjectedWhitening(Whitening):
     """The spectrum and gains are those of basis·(x − centre)."""
 
     basis: Floats
@@ -80,18 +80,15 @@ class _ProjectedTable(Table):
             yield key, rows, product(self._form._replace(array=array), self._form.array)
 
 
-def whitening_of(
+def whitening_after_projection(
     scatter: Scatter,
     task: Task,
-    form: str,
-    labels: tuple[str, ...] | None = None,
     table: Table | None = None,
     weights: Weights | None = None,
 ) -> Whitening:
-    """The whitening of moments, projected first if the task says so. `table` is their samples."""
+    """The whitening of moments, projected first. `table` is their samples."""
     basis = task.basis(len(scatter.mean)) if scatter.basis is None else scatter.basis
-    if basis is None:
-        return Whitening.of(solve_moments(task, scatter), task.rule, form, labels)
+    assert basis is not None
     problem, zeros = Problem(scatter, task), np.zeros(len(basis))
     centre = np.zeros_like(scatter.mean) if problem.centre is None else problem.centre
     offset = product(basis, (scatter.mean - centre)[:, None])[:, 0]
@@ -121,5 +118,7 @@ def whitening_of(
         require_unswamped(Problem(scatter, task, table, weights))
     if spectrum.axes is not None:  # the sign rule applies to the axes among the real features
         orient(product(spectrum.axes, basis), spectrum.axes, spectrum.duals)
-    whitening = Whitening.of(spectrum, task.rule, form)
-    return ProjectedWhitening(spectrum, whitening.gains, form, basis, centre, problem.centre_low)
+    whitening = Whitening.of(spectrum, task)
+    return ProjectedWhitening(
+        whitening.spectrum, whitening.gains, task.form, basis, centre, problem.centre_low
+    )

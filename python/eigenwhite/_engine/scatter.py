@@ -9,7 +9,6 @@ import numpy as np
 from .. import _memory, _native
 from .._data.table import Table
 from .._data.values import RESULT
-from .._io.records import Record
 from .._types import FLOAT32, Floats
 from . import precision, survey
 from .operand import Operand, largest, product, reciprocal, smallest, weighted_outer
@@ -51,7 +50,7 @@ class Weights(NamedTuple):
 
 
 @dataclass
-class Scatter(Record, tag="scatter"):
+class Scatter:
     """The mean of weighted samples, and Σ w(x − mean)(x − mean)ᵀ or just its diagonal."""
 
     weight: float  # Σw
@@ -66,7 +65,7 @@ class Scatter(Record, tag="scatter"):
     basis: Floats | None = None
     sketch: Floats | None = None
     survey: Floats | None = None  # of the values as they were stored, unless they were 8-bit
-    row_squares: float = math.inf  # Σw², where a row is one sample whatever its weight
+    row_squares: float = 0.0  # Σw², where a row is one sample whatever its weight. 0 if unknown
 
     @classmethod
     def of_matrix(cls, matrix: Floats, weight: float, weight_squares: float) -> "Scatter":
@@ -118,6 +117,9 @@ class Scatter(Record, tag="scatter"):
             return self.sketch
         matrix = product(product(basis, self.matrix), basis.T)
         return (matrix + matrix.T) / 2
+
+    def __add__(self, other: "Scatter") -> "Scatter | None":
+        return merge(self, other)
 
     def decayed(self, factor: float) -> "Scatter | None":
         if self.weight_squares * factor * factor == 0:
@@ -174,7 +176,7 @@ def merge(first: Scatter | None, second: Scatter | None) -> Scatter | None:
         basis,
         sketch,
         surveys,
-        first.row_squares + second.row_squares,
+        first.row_squares and second.row_squares and first.row_squares + second.row_squares,
     )
 
 
@@ -257,7 +259,7 @@ def _sparse_moments(table: Table, weights: Weights | None, single: bool) -> Scat
     table.require_finite()
     total = None
     most = _SPARSE_VALUES * table.rows // max(1, table.data.matrix.nnz)
-    for rows, block in table.sparse_blocks(max(1, most)):
+    for _, rows, block in table.sparse_blocks(max(1, most)):
         part = weights and weights.part(rows)
         weight, squares = (float(v.sum()) for v in part) if part else [float(block.shape[0])] * 2
         if squares:
@@ -272,6 +274,11 @@ def _sparse_moments(table: Table, weights: Weights | None, single: bool) -> Scat
     return total
 
 
+def require_room(features: int) -> None:
+    remedy = "Fit on an array of all the samples with fewer n_components, or use PatchWhitener."
+    _memory.require(8 * 3 * features**2, "The covariance of {} features", remedy, features)
+
+
 def moments_of(
     table: Table,
     weights: Weights | None,
@@ -283,12 +290,7 @@ def moments_of(
     features = table.features
     diagonal = diagonal or basis is not None
     if not diagonal:
-        _memory.require(
-            8 * 3 * features**2,
-            "The covariance of {} features",
-            "Fit on an array of all the samples with fewer n_components, or use PatchWhitener.",
-            features,
-        )
+        require_room(features)
     single = RESULT[table.dtype] is FLOAT32
     total, skipped = None, False
     if table.is_sparse and diagonal:

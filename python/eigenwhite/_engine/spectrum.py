@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .. import _memory, _native
-from .._io.records import Record
 from .._types import Floats
 from .operand import product
 
@@ -16,7 +15,7 @@ _CANDIDATES = 64
 
 
 @dataclass
-class Eigenvalues(Record, tag="eigenvalues"):
+class Eigenvalues:
     """All that the choice of components and gains depends on."""
 
     values: Floats  # descending; those beyond its end are zero, unless `partial`
@@ -47,7 +46,7 @@ class Eigenvalues(Record, tag="eigenvalues"):
 
 
 @dataclass
-class Spectrum(Record, tag="spectrum"):
+class Spectrum:
     """The covariance of y = (x − mean)·scale, as Σ λᵢ·axesᵢ·axesᵢᵀ."""
 
     eigenvalues: Eigenvalues

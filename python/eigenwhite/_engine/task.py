@@ -1,40 +1,53 @@
 """Which decomposition is wanted."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from .. import _memory
-from .._io.records import Record
 from .._types import Floats
 from . import lapack
 from .gains import GainRule
 from .scatter import Scatter
 
 ITERATIVE = ("krylov", "randomized")
-SOLVERS = ("auto", "covariance", "gram", "svd", *ITERATIVE)
 # Weights that were meant to sum to 1 can miss it by this much, once they are rounded.
 _ROUNDED_SUM = 0.05
 
 
 @dataclass
-class Task(Record, tag="task"):
+class Task:
     """Which decomposition is wanted."""
 
     rule: GainRule
     ddof: float = 1
     center: bool | Floats = True
     standardize: bool = False  # decompose the correlation matrix
-    diagonal: bool = False  # take the features' own variances as the spectrum
+    form: str = "rotate"  # of the map, as `Whitening` has it
     solver: str = "auto"
     seed: int = 0
     projection: int | None = None  # whiten in this many random directions
-
     units: Floats | None = None  # multiply each feature by this first
-    judged: bool = False  # apply the rules for dead columns and cliffs
+
+    @classmethod
+    def whitening(cls, method: str, rule: GainRule, **options: Any) -> "Task":
+        """For a `method` as `Whitener` takes it."""
+        if method == "auto":
+            method = "zca" if rule.n_components is None else "pca"
+        chosen = rule.n_components is not None or rule.shrinkage or rule.rcond
+        if rule.eps is None and (chosen or method in ("standardize", "cholesky")):
+            rule.eps = 0.0
+        form = method.removesuffix("-cor")
+        return cls(rule, standardize=form != method, form=form, **options)
 
     def __post_init__(self) -> None:
+        # Whether the spectrum is just the features' own variances.
+        self.diagonal = self.form == "standardize"
+        # Whether the rules for dead columns and cliffs apply.
+        self.judged = self.form not in ("rotate", "standardize") and self.rule.rcond != 0
         if self.solver in ITERATIVE and self.rule.needs_all_eigenvalues:
             raise ValueError(
                 "eps='plateau' and shrinkage='oas' need every eigenvalue, which "
@@ -57,11 +70,12 @@ class Task(Record, tag="task"):
             )
         return self.projection or features
 
-    def require_components(self, features: int, sample: str) -> None:
+    def require_components(self, features: int, samples: float = math.inf) -> None:
         wanted, most = self.rule.n_components, self.working_features(features)
-        if isinstance(wanted, int) and wanted > most:
+        if isinstance(wanted, int) and wanted > min(samples, most):
             raise ValueError(
-                f"n_components={wanted} is more than the {most} values of {sample}. Ask for fewer."
+                f"n_components={wanted} is more than min(n_samples, n_features)="
+                f"{min(samples, most):g}. Ask for fewer, or for a share of the variance."
             )
 
     def basis(self, features: int) -> Floats | None:

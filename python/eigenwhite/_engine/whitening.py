@@ -1,37 +1,25 @@
 """From a spectrum and its gains to each method's map, and its inverse."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from .. import _memory
-from .._data import arguments
-from .._io.records import Record
-from .._types import Array, Floats, cached
+from .._types import Array, Floats, Uncached, cached
 from . import cautions, lapack
 from .affine import Affine, Linear, diagonal_map
-from .gains import GainRule, Gains
+from .gains import Gains
 from .operand import product, reciprocal, weighted_outer
 from .precision import cancels_in_float32, fits_float32
 from .spectrum import Spectrum
-
-METHODS = ("auto", "zca", "pca", "zca-cor", "pca-cor", "cholesky", "standardize")
+from .task import Task
 
 # Up to here a square matrix is quicker than two thin ones of any rank.
 _ALWAYS_DENSE = 48
 
 
-def parse_method(method: Any, rule: GainRule) -> tuple[str, bool]:
-    """The form of the map, and whether it comes from the correlation matrix."""
-    method = arguments.choice("method", method, METHODS)
-    if method == "auto":
-        return "zca" if rule.n_components is None else "pca", False
-    return method.removesuffix("-cor"), method.endswith("-cor")
-
-
 @dataclass
-class Whitening(Record, tag="whitening"):
+class Whitening(Uncached):
     """`form` is "rotate" (the axes, with no gains), "pca", "zca", "cholesky" or "standardize"."""
 
     spectrum: Spectrum
@@ -40,9 +28,9 @@ class Whitening(Record, tag="whitening"):
 
     @classmethod
     def of(
-        cls, spectrum: Spectrum, rule: GainRule, form: str, labels: tuple[str, ...] | None = None
+        cls, spectrum: Spectrum, task: Task, labels: tuple[str, ...] | None = None
     ) -> "Whitening":
-        count = None
+        rule, form, count = task.rule, task.form, None
         if form == "standardize" and rule.n_components is None:
             count = spectrum.eigenvalues.features
         gains = rule.gains(spectrum.eigenvalues, count)

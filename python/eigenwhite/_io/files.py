@@ -1,6 +1,8 @@
 """Model files: one uncompressed .npz with a JSON header. docs/file-format.md describes it."""
 
 import contextlib
+import fcntl
+import io
 import json
 import os
 import shutil
@@ -14,9 +16,10 @@ from numpy.lib import format as npy
 
 from .. import _memory
 from .._types import Array
-from .records import Record, decode, encode
+from .format1 import migrated
+from .schema import File, Stored
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _HEADER = "header"
 
 
@@ -24,28 +27,91 @@ class _NewerFormatError(Exception):
     pass
 
 
+def _encoded(value: Any, arrays: dict[str, Array], path: str) -> Any:
+    """`value` for JSON, with each array moved to `arrays` under its path."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, (bool, int, float, str)):
+        return value
+    if isinstance(value, Stored):
+        value = {"$model": value._kind, **value._as_tree()}
+    if isinstance(value, dict):
+        return {key: _encoded(item, arrays, f"{path}.{key}") for key, item in value.items()}
+    if isinstance(value, (tuple, list)):
+        items = [_encoded(item, arrays, f"{path}.{i}") for i, item in enumerate(value)]
+        return {"$tuple": items} if isinstance(value, tuple) else items
+    if isinstance(value, np.ndarray) and value.dtype.hasobject and value.ndim == 1:
+        return {"$objects": _encoded(value.tolist(), arrays, path)}
+    if hasattr(value, "__array__") and not (array := np.asarray(value)).dtype.hasobject:
+        path = next((name for name, known in arrays.items() if known is value), path)
+        arrays[path] = array.view(array.dtype.str) if array.dtype.metadata else array
+        return {"$array": path}
+    raise TypeError(
+        f"{path} is {value!r}, which a model file can't hold without pickle. "
+        "Use numbers, strings and arrays, or pickle the model yourself."
+    )
+
+
+def _decoded(node: Any, arrays: dict[str, Array]) -> Any:
+    match node:
+        case {"$tuple": items}:
+            return tuple(_decoded(items, arrays))
+        case {"$objects": items}:
+            return np.fromiter(_decoded(items, arrays), object)
+        case {"$array": path}:
+            return arrays[path]
+        case dict():
+            tree = {key: _decoded(item, arrays) for key, item in node.items()}
+            return Stored.kinds[tree["$model"]]._from_tree(tree) if "$model" in tree else tree
+        case list():
+            return [_decoded(item, arrays) for item in node]
+    return node
+
+
 def _checksum(header: dict[str, Any]) -> int:
     return zlib.crc32(json.dumps([header["model"], header["arrays"]], sort_keys=True).encode())
 
 
 @contextlib.contextmanager
-def _replacing(path: str) -> Iterator[IO[bytes]]:
-    """A new file that takes the place of `path` only once it is complete."""
-    path = os.path.realpath(path)
-    draft = os.path.join(os.path.dirname(path), f".eigenwhite-{os.urandom(8).hex()}.tmp")
+def _locked(file: IO[bytes]) -> Iterator[bool]:
+    """Waits for any other save that has this draft, and says whether it still has its name."""
+    fcntl.flock(file, fcntl.LOCK_EX)
     try:
-        with open(draft, "xb") as file:
-            if os.path.isfile(path):
-                shutil.copymode(path, draft)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, path)
-    except OSError as error:
-        raise OSError(error.errno, f"Can't save the model: {error.strerror}", path) from None
+        yield os.path.exists(file.name) and os.path.samestat(
+            os.stat(file.name), os.fstat(file.fileno())
+        )
     finally:
-        with contextlib.suppress(OSError):
-            os.remove(draft)
+        fcntl.flock(file, fcntl.LOCK_UN)
+
+
+def _replace(path: str, header: dict[str, Any], arrays: dict[str, Array]) -> None:
+    """Write a draft that takes the place of `path` once it is complete.
+
+    Each path has one name for its draft, so the next save removes one that a killed save has left.
+    """
+    folder, name = os.path.split(path)
+    draft = os.path.join(folder, f".eigenwhite-{zlib.crc32(os.fsencode(name)):08x}.tmp")
+    while True:
+        with (
+            contextlib.suppress(FileNotFoundError),
+            open(draft, "r+b") as old,
+            _locked(old) as left,
+        ):
+            if left:
+                os.remove(draft)
+        with contextlib.suppress(FileExistsError), open(draft, "xb") as file, _locked(file) as ours:
+            if not ours:
+                continue
+            try:
+                if os.path.isfile(path):
+                    shutil.copymode(path, draft)
+                _write_archive(file, header, arrays)
+                file.flush()
+                os.fsync(file.fileno())
+                return os.replace(draft, path)
+            except BaseException:
+                os.remove(draft)
+                raise
 
 
 def _write_member(archive: zipfile.ZipFile, name: str, array: Array) -> int:
@@ -55,14 +121,28 @@ def _write_member(archive: zipfile.ZipFile, name: str, array: Array) -> int:
     return member.CRC
 
 
-def write(model: Record, path: str | os.PathLike[str]) -> None:
-    arrays: dict[str, Array] = {}
-    header = {"format": "eigenwhite", "version": FORMAT_VERSION}
-    header["model"] = encode(model, arrays, "model")
-    with _replacing(os.fspath(path)) as file, zipfile.ZipFile(file, "w") as archive:
+def _write_archive(file: IO[bytes], header: dict[str, Any], arrays: dict[str, Array]) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
         header["arrays"] = {name: _write_member(archive, name, arrays[name]) for name in arrays}
         header["checksum"] = _checksum(header)
         _write_member(archive, _HEADER, np.frombuffer(json.dumps(header).encode(), np.uint8))
+
+
+def write(model: Stored, file: File) -> None:
+    arrays: dict[str, Array] = {}
+    header = {"format": "eigenwhite", "version": FORMAT_VERSION}
+    header["model"] = _encoded(model, arrays, "model")
+    if not isinstance(file, (str, os.PathLike)):
+        return _write_archive(file, header, arrays)
+    try:
+        if os.path.isfile(file) or not os.path.exists(file):
+            return _replace(os.path.realpath(file), header, arrays)
+        # A pipe or a device can't be replaced, nor sought in.
+        _write_archive(whole := io.BytesIO(), header, arrays)
+        with open(file, "wb") as stream:
+            stream.write(whole.getbuffer())
+    except OSError as error:
+        raise OSError(error.errno, f"Can't save the model: {error.strerror}", file) from None
 
 
 def _read_member(archive: zipfile.ZipFile, name: str) -> Array:
@@ -83,7 +163,7 @@ def _read_model(file: IO[bytes]) -> Any:
         members = archive.infolist()
         if any(member.compress_type != zipfile.ZIP_STORED for member in members):
             raise ValueError("it is compressed")
-        if sum(member.file_size for member in members) > os.fstat(file.fileno()).st_size:
+        if sum(member.file_size for member in members) > file.seek(0, os.SEEK_END):
             raise ValueError("it is shorter than its contents claim")
         header = json.loads(_read_member(archive, _HEADER).tobytes())
         if header["format"] != "eigenwhite" or header["version"] < 1:
@@ -96,22 +176,24 @@ def _read_model(file: IO[bytes]) -> Any:
             if checksum != archive.getinfo(f"{name}.npy").CRC:
                 raise ValueError(f"{name} fails the checksum")
         arrays = {name: _read_member(archive, name) for name in header["arrays"]}
-    return decode(header["model"], arrays)
+    return _decoded(header["model"] if header["version"] > 1 else migrated(header["model"]), arrays)
 
 
-def read(path: str | os.PathLike[str]) -> Any:
-    with open(os.fspath(path), "rb") as file:
+def read(file: Any) -> Any:
+    named = isinstance(file, (str, os.PathLike))
+    with open(file, "rb") if named else contextlib.nullcontext(file) as stream:
+        name = os.fspath(file) if named else "The file"
         try:
-            return _read_model(file)
+            return _read_model(stream if stream.seekable() else io.BytesIO(stream.read()))
         except _NewerFormatError as newer:
             raise ValueError(
-                f"{os.fspath(path)} is in format version {newer}, which is newer than this "
-                f"release reads ({FORMAT_VERSION}). Upgrade eigenwhite."
+                f"{name} is in format version {newer}, which is newer than this release reads "
+                f"({FORMAT_VERSION}). Upgrade eigenwhite."
             ) from None
         except MemoryError:
             raise
         except Exception as error:  # each parser has exceptions of its own for bad bytes
             raise ValueError(
-                f"{os.fspath(path)} is damaged, or is not an eigenwhite model file ({error}). "
+                f"{name} is damaged, or is not an eigenwhite model file ({error}). "
                 "Restore it from a copy, or save the model again."
             ) from error

@@ -5,6 +5,8 @@ from typing import Any
 
 from .. import _errors
 from .._data import arguments
+from .._data.layout import Layout
+from .._data.value_scale import EIGHT_BIT
 
 
 def torch_modules() -> Any:
@@ -12,8 +14,8 @@ def torch_modules() -> Any:
     return importlib.import_module(".modules", __package__)
 
 
-def checked_scale(input_scale: Any, eight_bit: bool) -> float:
-    if input_scale is None and eight_bit:
+def checked_scale(input_scale: Any, layout: Layout) -> float:
+    if input_scale is None and layout.scale == EIGHT_BIT:
         raise ValueError(
             "The model was fitted on 8-bit pixels, so say what the tensors will hold: "
             "input_scale=255 for values in [0, 1], or input_scale=1 for values from 0 to 255."

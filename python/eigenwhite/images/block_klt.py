@@ -1,15 +1,12 @@
 """`BlockKLT`: transform coding of images in their own best basis."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._attributes import SpectrumAttributes
-from .._base import Estimator
 from .._data import arguments
-from .._data.image_layout import ImageLayout
 from .._data.images import (
     Images,
     Stack,
@@ -19,55 +16,26 @@ from .._data.images import (
     is_collection,
     is_one_image,
 )
-from .._data.outputs import checked_output
 from .._data.values import RESULT, as_array, readable, require_finite
+from .._data.writer import checked_output
+from .._engine.fitting import whitening_of
 from .._engine.gains import GainRule
 from .._engine.operand import Operand, weighted_outer
 from .._engine.patches import blocks
 from .._engine.patches.geometry import require_no_gaps, windows
 from .._engine.patches.patch_map import PatchMap
-from .._engine.patches.summary import admitted, moments_in
-from .._engine.projected import whitening_of
+from .._engine.patches.summary import moments_in
 from .._engine.scatter import Scatter, merge
-from .._engine.task import Task, enough
+from .._engine.task import Task
 from .._engine.whitening import Whitening
 from .._errors import not_fitted
-from .._io.records import Record
-from .._types import Array, Data, Floats, Shape, cached
+from .._io.parts import WHITENING, moments
+from .._types import Array, Data, Floats, cached
+from ._estimator import PatchTransformer
 
 
-@dataclass
-class BlockState(Record, tag="block_state"):
-    size: Shape
-    channel_axis: int | None
-    task: Task
-    layout: ImageLayout | None = None
-    scatter: Scatter | None = None
-    solution: Whitening | None = None
-
-    def add(self, images: Images) -> None:
-        self.layout = admitted(self.layout, images, self.size, self.task, "block")
-        for stack in images.stacks(working=True):
-            for _, region in blocks.regions(stack.pixels, self.size):
-                samples = Operand(blocks.blocks_of(region, self.size), 3)
-                self.scatter = merge(self.scatter, moments_in(stack, samples, surveyed=True))
-
-    def solved(self) -> Whitening:
-        if self.solution is None:
-            self.solution = whitening_of(enough(self.scatter, 1, not_fitted), self.task, "rotate")
-        return self.solution
-
-    @cached
-    def round_trip(self) -> PatchMap:
-        """To the reconstruction of a block."""
-        basis = self.solved()
-        matrix = weighted_outer(basis.components)
-        return PatchMap(
-            self.size, matrix, basis.mean, float64=basis.forward.float64, bias=basis.mean
-        )
-
-
-class BlockKLT(SpectrumAttributes, Estimator[BlockState], tag="BlockKLT"):
+@dataclass(eq=False, repr=False)
+class BlockKLT(PatchTransformer, kind="BlockKLT"):
     """Learns one mean block and one basis from non-overlapping blocks.
 
     No other basis leaves a smaller squared error for the same number of coefficients. A ragged
@@ -84,93 +52,81 @@ class BlockKLT(SpectrumAttributes, Estimator[BlockState], tag="BlockKLT"):
     ((5, 8, 5), (20, 30))
     """
 
-    def __init__(
-        self,
-        block_size: int | tuple[int, int] = 8,
-        n_components: int | float | None = 0.99,
-        *,
-        channel_axis: int | None = None,
-    ) -> None:
-        self.block_size = block_size
-        self.n_components = n_components
-        self.channel_axis = channel_axis
+    block_size: int | tuple[int, int] = 8
+    n_components: int | float | None = 0.99
+    _: KW_ONLY
+    channel_axis: int | None = None
+
+    _noun: ClassVar = "block"
+    _checks: ClassVar = {"block_size": arguments.pair}
+    _fixed: ClassVar = ("block_size", "channel_axis")
+    _schema: ClassVar = {"summary": moments("D"), "solution": WHITENING}
 
     @property
-    def _whitening(self) -> Whitening:
-        return self._fitted.solved()
+    def _size(self) -> Any:
+        return self.block_size
 
-    def _extended(
-        self, earlier: BlockState | None, images: Data, shown: bool = False
-    ) -> BlockState:
-        channels_come_first(self.channel_axis)
-        task = Task(GainRule(arguments.components(self.n_components)))
-        state = BlockState(arguments.pair("block_size", self.block_size), self.channel_axis, task)
-        if earlier is not None:
-            if (earlier.size, earlier.channel_axis) != (state.size, state.channel_axis):
-                raise ValueError(
-                    "partial_fit can't continue after a change of block_size or channel_axis. "
-                    "Call fit to start again."
-                )
-            state.layout, state.scatter = earlier.layout, earlier.scatter
-        for batch in Images.batches(images, self.channel_axis, state.layout, shown):
-            state.add(batch)
-        return state
+    def _summarise(self, images: Images) -> Scatter | None:
+        self._require_room(images, Task(GainRule(self.n_components)))
+        total = None
+        for stack in images.stacks(working=True):
+            for _, region in blocks.regions(stack.pixels, self._size):
+                samples = Operand(blocks.blocks_of(region, self._size), 3)
+                total = merge(total, moments_in(stack, samples, surveyed=True))
+        return total
 
-    def fit(self, images: Data, y: Data = None, *, progress: bool = False) -> Self:
-        """Learn from one image, a stack, or a list or other iterable of images of any sizes."""
-        state = self._extended(None, images, progress)
-        if state.scatter is None or state.scatter.count < 2:
-            raise ValueError(
+    def _solve(self) -> Whitening:
+        if self._summary is None or self._summary.count < 2:
+            raise not_fitted(
                 "Found fewer than 2 blocks. Give more images, or a smaller block_size."
             )
-        state.solved()
-        self._state = state
-        return self
+        return whitening_of(self._summary, Task(GainRule(self.n_components)))
 
-    def partial_fit(self, images: Data, y: Data = None) -> Self:
-        """Add images. The result equals one `fit` on all of them."""
-        self._state = self._extended(self._state, images)
-        return self
-
-    @property
-    def _layout(self) -> ImageLayout:
-        self._fitted.solved()
-        assert self._fitted.layout is not None
-        return self._fitted.layout
-
-    def transform(self, images: Data, *, out: Any = None, progress: bool = False) -> Any:
-        """Each block's coefficients, as (rows, columns, k) for each image."""
-        state, layout, basis = self._fitted, self._layout, self._whitening
-
-        def shape_of(stack: Stack) -> Shape:
-            layout.admit(stack, state.size, "block")
-            return (*blocks.grid(stack.pixels.shape[1:], state.size), basis.count)
-
+    def _map(self, images: Images, out: Any) -> Any:
         def fill(stack: Stack, result: Array) -> None:
             if not self._encode(stack.pixels, result):
                 stack.refuse()
 
-        return Images(images, state.channel_axis, layout=layout, shown=progress).map(
-            fill, shape_of, out
+        return images.map(
+            fill, lambda size: (*blocks.grid(size, self._size), self.n_components_), out
         )
+
+    @cached
+    def _round_trip(self) -> PatchMap:
+        """To the reconstruction of a block."""
+        basis = self._solution
+        matrix, float64 = weighted_outer(basis.components), basis.forward.float64
+        return PatchMap(self._size, matrix, basis.mean, float64=float64, bias=basis.mean)
+
+    def fit(self, images: Data, y: Data = None, *, progress: bool = False) -> Self:
+        """Learn from one image, a stack, or a list or other iterable of images of any sizes."""
+        return self._adopt(self._learned(images, progress)[0])
+
+    def partial_fit(self, images: Data, y: Data = None) -> Self:
+        """Add images. The result equals one `fit` on all of them."""
+        return self._extend(images)
+
+    def transform(self, images: Data, *, out: Any = None, progress: bool = False) -> Any:
+        """Each block's coefficients, as (rows, columns, k) for each image."""
+        return self._transform(images, out, progress)
 
     def fit_transform(self, images: Data, y: Data = None) -> Any:
         """`fit(images).transform(images)`."""
-        return self._fit_then_transform(held(images))
+        return self._fit_transform(held(images), None, False)
 
     def _encode(self, images: Array, coefficients: Array) -> bool:
-        size, forward = self._fitted.size, self._whitening.forward
+        size, forward = self._size, self._solution.forward
         return all(
             forward.apply(blocks.blocks_of(region, size), 3, coefficients[place])
             for place, region in blocks.regions(images, size)
         )
 
     def _decode(self, coefficients: Array, images: Array) -> bool:
-        size, finite = self._fitted.size, True
+        size, finite = self._size, True
         for place, region in blocks.regions(images, size):
             shape = blocks.padded_shape(region, size)
             whole = region if shape == region.shape else np.empty(shape, region.dtype)
-            finite &= self._whitening.backward.apply(
+            finite &= self._solution.backward.apply(
                 coefficients[place], 3, windows(whole, size, size)
             )
             if whole is not region:
@@ -181,14 +137,15 @@ class BlockKLT(SpectrumAttributes, Estimator[BlockState], tag="BlockKLT"):
         """From (rows, columns), or from the whole shape of an image or a stack."""
         if isinstance(shape, (tuple, list)) and len(shape) > 2:
             axis = self._fitted.channel_axis
-            coloured = len(shape) > 3 or is_one_image(tuple(shape), axis, self._layout)
+            coloured = len(shape) > 3 or is_one_image(tuple(shape), axis, self._fitted._layout)
             last = coloured and not channels_come_first(axis)
             shape = shape[-3:-1] if last else shape[-2:]
         return arguments.pair("shape", shape)
 
     def inverse_transform(self, coefficients: Data, shape: Any = None) -> Any:
         """Images from coefficients. `shape` crops the padding: an image's own, or one for each."""
-        state, layout = self._fitted, self._layout
+        fitted = self._fitted
+        layout = fitted._layout
         if is_collection(coefficients):
             each = list(coefficients)
             shapes = shape if np.ndim(shape) == 2 else [shape] * len(each)
@@ -202,17 +159,17 @@ class BlockKLT(SpectrumAttributes, Estimator[BlockState], tag="BlockKLT"):
                 f"{self.n_components_}) for each image, as transform does."
             )
         stack = values if values.ndim == 4 else values[np.newaxis]
-        padded = tuple(np.multiply(stack.shape[1:3], state.size).tolist())
+        padded = tuple(np.multiply(stack.shape[1:3], fitted._size).tolist())
         size = padded if shape is None else self._rows_and_columns(shape)
-        if blocks.grid(size, state.size) != stack.shape[1:3]:
+        if blocks.grid(size, fitted._size) != stack.shape[1:3]:
             raise ValueError(f"shape={shape} doesn't end in the last blocks of a {padded} image.")
-        first = channels_come_first(state.channel_axis)
-        sample = (layout.channels, *size) if first else (*size, layout.channels)
+        first = channels_come_first(fitted.channel_axis)
+        sample = (layout.features, *size) if first else (*size, layout.features)
         images = checked_output(None, (len(stack), *sample), RESULT[values.dtype])
-        if not self._decode(stack, images.transpose(0, 2, 3, 1) if first else images):
+        if not fitted._decode(stack, images.transpose(0, 2, 3, 1) if first else images):
             require_finite(values, "coefficients")
             raise ValueError("The images overflow. Check the scale of the coefficients.")
-        images = images if layout.coloured else images.reshape(len(stack), *size)
+        images = images if layout.ndim == 3 else images.reshape(len(stack), *size)
         return images if values.ndim == 4 else images[0]
 
     def reconstruct(self, images: Data, stride: int | tuple[int, int] | None = None) -> Any:
@@ -220,34 +177,34 @@ class BlockKLT(SpectrumAttributes, Estimator[BlockState], tag="BlockKLT"):
 
         A `stride` under the block size averages overlapping blocks, which removes block edges.
         """
-        state, layout = self._fitted, self._layout
-        steps = state.size if stride is None else arguments.pair("stride", stride)
-        require_no_gaps(steps, state.size)
+        fitted = self._fitted
+        steps = fitted._size if stride is None else arguments.pair("stride", stride)
+        require_no_gaps(steps, fitted._size)
 
         def fill(stack: Stack, result: Array) -> None:
-            layout.admit(stack, state.size, "block")
-            if steps != state.size:
-                return state.round_trip.blend(stack, steps, "uniform", result)
-            rows = blocks.band_rows(result.shape, state.size)
+            if steps != fitted._size:
+                return fitted._round_trip.blend(stack, steps, "uniform", result)
+            rows = blocks.band_rows(result.shape, fitted._size)
             for band in bands(len(result), result.shape[1], rows):
                 pixels = stack.pixels[band]
-                grid = blocks.grid(pixels.shape[1:], state.size)
+                grid = blocks.grid(pixels.shape[1:], fitted._size)
                 coefficients = np.empty((len(pixels), *grid, self.n_components_), result.dtype)
                 if not (
-                    self._encode(pixels, coefficients) and self._decode(coefficients, result[band])
+                    fitted._encode(pixels, coefficients)
+                    and fitted._decode(coefficients, result[band])
                 ):
                     stack.refuse()
 
-        return Images(images, state.channel_axis, layout=layout).map(fill)
+        return fitted._mapped(lambda piece, _: piece.map(fill), images)
 
     def compression_ratio(self, shape: Any) -> float:
         """The values in an image of this shape, over its coefficients, the basis and the mean."""
         size, count = self._rows_and_columns(shape), self.n_components_
-        stored = math.prod(blocks.grid(size, self._fitted.size)) * count
+        stored = math.prod(blocks.grid(size, self._fitted._size)) * count
         stored += (count + 1) * len(self.mean_)
-        return math.prod(size) * self._layout.channels / stored
+        return math.prod(size) * self._fitted._layout.features / stored
 
     @property
     def filters_(self) -> Floats:
         """(k, height, width, channels) The components, as blocks."""
-        return self.components_.reshape(self.n_components_, *self._fitted.size, -1)
+        return self.components_.reshape(self.n_components_, *self._fitted._size, -1)

@@ -46,4 +46,6 @@ def normalize_contrast(
         if result is not out:
             out[...] = result
 
+    if window is None and channel_axis is None and len(getattr(images, "shape", ())) == 4:
+        channel_axis = -1  # where the channels are makes no difference to a whole image
     return Images(images, channel_axis).map(fill)

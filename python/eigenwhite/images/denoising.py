@@ -7,7 +7,6 @@ import numpy as np
 
 from .. import _native
 from .._data import arguments
-from .._data.image_layout import require_size
 from .._data.images import Images, Stack, is_collection
 from .._data.table import is_sliceable
 from .._data.values import as_array
@@ -69,12 +68,11 @@ def denoise(
         raise ValueError("patch_size must be at least 2: one pixel can't tell noise from signal.")
 
     def fill(stack: Stack, out: Array) -> None:
-        require_size(stack, size)
         require_room(math.prod(size) * out.shape[3])
         for i in range(len(out)):
             _denoise(Stack(stack.first + i, stack.pixels[i : i + 1]), size, noise, out[i : i + 1])
 
-    return Images(image, channel_axis).map(fill)
+    return Images(image, channel_axis).require(size, alike=False).map(fill)
 
 
 def _distinct_channels(covariance: Floats, channels: int) -> tuple[int, int]:

@@ -1,56 +1,50 @@
 """`PatchWhitener`: whitening of image patches, and of whole images through them."""
 
-import functools
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, NoReturn, Self
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
+from numbers import Real
+from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
 from .._attributes import WhiteningAttributes, frozen
-from .._base import Estimator
-from .._data import arguments, chunked
-from .._data.images import Images, Stack, channels_come_first, held
-from .._data.table import is_stream
+from .._data import arguments
+from .._data.images import Images, Stack, held
+from .._data.source import Each, Source
+from .._engine import precision
+from .._engine.fitting import whitening_of
 from .._engine.gains import GainRule
+from .._engine.operand import NO_CLIP, Preparation
 from .._engine.patches.blend import WINDOWS, tapers
 from .._engine.patches.geometry import require_no_gaps
-from .._engine.patches.summary import standardization
+from .._engine.patches.patch_map import PatchMap
+from .._engine.patches.selection import Selection, drawn
+from .._engine.patches.summary import (
+    PatchSummary,
+    centred_rows,
+    patch_moments,
+    pixel_moments,
+    prepared,
+    standardization,
+)
+from .._engine.problem import Problem
+from .._engine.solvers.covariance import directly
+from .._engine.spectrum import Spectrum
+from .._engine.swamping import require_unswamped
 from .._engine.task import Task
-from .._engine.whitening import Whitening, parse_method
+from .._engine.whitening import Whitening
+from .._errors import not_fitted
+from .._io.parts import WHITENING, moments
+from .._io.schema import Part
 from .._torch import checked_scale, torch_modules
-from .._types import Array, Data, Floats
-from .patch_settings import PatchSettings, Sampling
-from .patch_state import PatchState
-from .sources import stack_chunks
+from .._types import Array, Data, Floats, cached
+from ._estimator import PatchTransformer
+
+_CONTRAST_SHARE = 0.01
 
 
-def require_images(state: PatchState) -> None:
-    if not state.solved().keeps_shape:
-        raise ValueError(
-            "Whole images need whitened patches that keep their shape: method='zca' or "
-            "'zca-cor', with no random_projection. Otherwise use transform_patches."
-        )
-
-
-def _whitened_images(state: PatchState, images: Images, out: Any) -> Any:
-    require_images(state)
-    settings = state.settings
-
-    def fill(stack: Stack, result: Array) -> None:
-        assert state.layout is not None
-        state.layout.admit(stack, settings.sampling.size)
-        state.map.blend(stack, settings.stride, settings.window, result)
-
-    return images.map(fill, out=out)
-
-
-def _whitened_patches(stride: Any, state: PatchState, images: Images, out: Any) -> Any:
-    assert state.layout is not None
-    return state.map.project(images, state.layout, stride, out)
-
-
-class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhitener"):
+@dataclass(eq=False, repr=False)
+class PatchWhitener(WhiteningAttributes, PatchTransformer, kind="PatchWhitener"):
     """Whitens the patches of images of any size, with no patch matrix.
 
     A patch is flattened in (row, column, channel) order. Its channels are standardised, its own
@@ -83,85 +77,207 @@ class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhiten
     ((40, 60, 3), (10, 15, 48))
     """
 
-    def __init__(
-        self,
-        patch_size: int | tuple[int, int] = 8,
-        *,
-        method: str = "zca",
-        n_components: int | float | None = None,
-        n_patches: int | None = None,
-        standardize_channels: bool = False,
-        center_patches: bool = True,
-        normalize_contrast: bool = False,
-        contrast_eps: float | None = None,
-        shrinkage: float | str = 0.05,
-        eps: float | str = 0.0,
-        rcond: float | None = None,
-        clip: float | None = None,
-        random_projection: int | None = None,
-        stride: int | tuple[int, int] = 1,
-        window: str = "hann",
-        channel_axis: int | None = None,
-        ddof: float = 1,
-        random_state: Any = 0,
-    ) -> None:
-        self.patch_size = patch_size
-        self.method = method
-        self.n_components = n_components
-        self.n_patches = n_patches
-        self.standardize_channels = standardize_channels
-        self.center_patches = center_patches
-        self.normalize_contrast = normalize_contrast
-        self.contrast_eps = contrast_eps
-        self.shrinkage = shrinkage
-        self.eps = eps
-        self.rcond = rcond
-        self.clip = clip
-        self.random_projection = random_projection
-        self.stride = stride
-        self.window = window
-        self.channel_axis = channel_axis
-        self.ddof = ddof
-        self.random_state = random_state
+    patch_size: int | tuple[int, int] = 8
+    _: KW_ONLY
+    method: str = "zca"
+    n_components: int | float | None = None
+    n_patches: int | None = None
+    standardize_channels: bool = False
+    center_patches: bool = True
+    normalize_contrast: bool = False
+    contrast_eps: float | None = None
+    shrinkage: float | str = 0.05
+    eps: float | str = 0.0
+    rcond: float | None = None
+    clip: float | None = None
+    random_projection: int | None = None
+    stride: int | tuple[int, int] = 1
+    window: str = "hann"
+    channel_axis: int | None = None
+    ddof: float = 1
+    random_state: Any = 0
 
-    def _settings(self) -> PatchSettings:
-        optional, integer = arguments.optional, arguments.integer
-        channels_come_first(self.channel_axis)
-        sampling = Sampling(
-            arguments.pair("patch_size", self.patch_size),
-            self.channel_axis,
-            arguments.flag("standardize_channels", self.standardize_channels),
-            arguments.flag("center_patches", self.center_patches),
-            arguments.flag("normalize_contrast", self.normalize_contrast),
-            optional(arguments.number, "contrast_eps", self.contrast_eps),
-        )
-        rule = GainRule.checked(
-            self.n_components, self.eps, "add", self.shrinkage, self.rcond, self.method
-        )
-        form, standardize = parse_method(self.method, rule)
-        task = Task(
-            rule,
-            arguments.number("ddof", self.ddof),
-            standardize=standardize,
-            diagonal=form == "standardize",
-            seed=arguments.seed(self.random_state),
-            projection=optional(integer, "random_projection", self.random_projection, 1),
-            judged=form != "standardize" and rule.judges,
-        )
-        require_no_gaps(stride := arguments.pair("stride", self.stride), sampling.size)
-        return PatchSettings(
-            sampling,
-            task,
-            form,
-            optional(integer, "n_patches", self.n_patches, 2),
-            optional(arguments.positive, "clip", self.clip),
-            stride,
-            arguments.choice("window", self.window, WINDOWS),
-        )
+    _noun: ClassVar = "patch"
+    _checks: ClassVar = {
+        "patch_size": arguments.pair,
+        "stride": arguments.pair,
+        "n_patches": arguments.or_none(arguments.integer, 2),
+        "contrast_eps": arguments.or_none(arguments.number),
+        "window": arguments.one_of(*WINDOWS),
+        **dict.fromkeys(
+            ["standardize_channels", "center_patches", "normalize_contrast"], arguments.flag
+        ),
+    }
+    _fixed: ClassVar = (
+        "patch_size",
+        "channel_axis",
+        "standardize_channels",
+        "center_patches",
+        "normalize_contrast",
+        "contrast_eps",
+    )
+    _schema: ClassVar = {
+        "summary": Part(
+            PatchSummary,
+            scatter=moments("D"),
+            pixels=moments("C"),
+            contrast_eps=Real | None,
+            batches=int,
+        ),
+        "solution": WHITENING,
+    }
 
     @property
-    def _whitening(self) -> Whitening:
-        return self._fitted.solved()
+    def _size(self) -> Any:
+        return self.patch_size
+
+    @cached
+    def _task(self) -> Task:
+        rule = GainRule(self.n_components, self.eps, False, self.shrinkage, self.rcond)
+        options = {
+            "ddof": self.ddof,
+            "seed": self.random_state,
+            "projection": self.random_projection,
+        }
+        return Task.whitening(self.method, rule, **options)
+
+    def _preparation(self, summary: PatchSummary) -> Preparation:
+        shift = scale = None
+        if summary.pixels is not None:
+            mean, deviations = standardization(summary.pixels)
+            area = self._size[0] * self._size[1]
+            shift, scale = np.tile(mean, area), np.tile(1 / deviations, area)
+        return Preparation(shift, scale, self.center_patches, summary.contrast_eps)
+
+    def _summarise(
+        self, images: Images, how: Preparation | None = None, rounded: bool = False, **chosen: Data
+    ) -> PatchSummary:
+        self._require_room(images, self._task)
+        selection = Selection(images, self._size, **chosen)
+        if selection.weights.partial or self.n_patches:  # some pixels are in no patch
+            for stack in images.stacks():
+                stack.require_finite()
+        pixels = pixel_moments(selection) if self.standardize_channels and how is None else None
+        return PatchSummary(patch_moments(selection, self._size, how, rounded=rounded), pixels)
+
+    def _add(self, source: Source, last: bool = False, **chosen: Data) -> None:
+        """`last` says that there are no more images, which allows float32 products."""
+        require_no_gaps(self.stride, self._size)  # type: ignore[arg-type]
+        earlier, size, self._summary = self._summary or PatchSummary(), self._size, None
+        if self.n_patches:
+            counts = source.fold(
+                lambda images, **c: [Selection(images, size, **c).count()], [], **chosen
+            )
+            rng = np.random.default_rng([self.random_state, earlier.batches])
+            chosen["ranks"] = Each(drawn(counts or [0], self.n_patches, rng))
+        earlier, how = replace(earlier, batches=earlier.batches + 1), None
+        if self.normalize_contrast:
+            # Normalised patches can't be rescaled afterwards, so the first batch fixes their scale.
+            earlier = earlier if earlier.scatter else self._scaled(source, earlier, chosen)
+            how = self._preparation(earlier)
+            if last and source.rereadable and self._solves_rounded(source, earlier, how, chosen):
+                return
+        self._summary = source.fold(partial(self._summarise, how=how), earlier, **chosen)
+
+    def _fit(self, source: Source, **chosen: Data) -> None:
+        self._add(source, True, **chosen)
+
+    def _scaled(
+        self, source: Source, summary: PatchSummary, chosen: dict[str, Data]
+    ) -> PatchSummary:
+        """With the channels' scales and the contrast's eps."""
+
+        def over_patches(summarise: Any) -> Any:
+            size = self._size
+            return source.fold(
+                lambda images, **c: summarise(Selection(images, size, **c)), **chosen
+            )
+
+        pixels = over_patches(pixel_moments) if self.standardize_channels else None
+        summary = replace(summary, pixels=pixels, contrast_eps=self.contrast_eps)
+        if self.contrast_eps is None:
+            how = self._preparation(summary)._replace(center=True)
+            centred = over_patches(
+                partial(patch_moments, size=self._size, preparation=how, diagonal=True)
+            )
+            power = np.mean(centred.diagonal / centred.weight + centred.mean**2) if centred else 0
+            summary.contrast_eps = _CONTRAST_SHARE * float(power)
+        return summary
+
+    def _solves_rounded(
+        self, source: Source, earlier: PatchSummary, how: Preparation, chosen: dict[str, Data]
+    ) -> bool:
+        """Try float32 products, and keep the result if it is accurate enough."""
+        task = self._task
+        if task.projection or task.diagonal or not precision.fits_float32((how.eps or 0) ** 0.5):
+            return False
+        summary = source.fold(partial(self._summarise, how=how, rounded=True), earlier, **chosen)
+        if summary.scatter is not None and summary.scatter.error is not None:
+            problem = summary.scatter.count > task.ddof and Problem(summary.scatter, task)
+            if not (
+                problem and problem.total > 0 and isinstance(found := directly(problem), Spectrum)
+            ):
+                return False
+            self._solved = Whitening.of(found, task)
+        self._summary = summary
+        return True
+
+    def _solve(self) -> Whitening:
+        raw, task = self._summary.scatter, self._task
+        if raw is None or raw.count <= task.ddof:
+            raise not_fitted(
+                f"Found {raw.count if raw else 0:g} patch(es) to fit on, which is not above ddof. "
+                "Give more images or larger ones, or exclude less."
+            )
+        scatter = (
+            raw if self.normalize_contrast else prepared(raw, self._preparation(self._summary))
+        )
+        solution = whitening_of(scatter, task)
+        found = solution.spectrum.eigenvalues
+        lacking = found.rank < found.features - 1  # centring takes one
+        if scatter is not raw and lacking and not task.rule.evens_out(found):
+            require_unswamped(Problem(raw, task))
+        return solution
+
+    @cached
+    def _patch_map(self) -> PatchMap:
+        whitening, how, raw = (
+            self._solution,
+            self._preparation(self._summary),
+            self._summary.scatter,
+        )
+        matrix, clip, float64 = whitening.matrix.T, self.clip or NO_CLIP, whitening.forward.float64
+        if self.normalize_contrast:
+            float64 = float64 or not precision.fits_float32((how.eps or 0) ** 0.5)
+            return PatchMap(self._size, matrix, whitening.mean, how, float64, clip)
+        matrix = centred_rows(matrix) if how.center else matrix
+        matrix = matrix if how.scale is None else matrix * how.scale[:, None]
+        # Centring cancels terms as large as the raw patches' deviations.
+        terms = np.linalg.norm(matrix * np.sqrt(raw.diagonal / raw.weight)[:, None], axis=0)
+        float64 = float64 or precision.cancels_in_float32(float(terms.max()))
+        return PatchMap(self._size, matrix, raw.mean, None, float64, clip)
+
+    def _require_images(self) -> None:
+        if not self._solution.keeps_shape:
+            raise ValueError(
+                "Whole images need whitened patches that keep their shape: method='zca' or "
+                "'zca-cor', with no random_projection. Otherwise use transform_patches."
+            )
+
+    def _map(self, images: Images, out: Any) -> Any:
+        self._require_images()
+
+        def fill(stack: Stack, result: Array) -> None:
+            self._patch_map.blend(stack, self.stride, self.window, result)  # type: ignore[arg-type]
+
+        return images.map(fill, out=out)
+
+    def _read_again(self, images: Data, mask: Data, exclude: Data) -> Data:
+        """A stream is held in memory unless the fit is a plain sum over its batches."""
+        scales_first = self.standardize_channels or self.contrast_eps is None
+        plain = not (self.n_patches or (self.normalize_contrast and scales_first))
+        same_for_all = exclude is None and (mask is None or isinstance(mask, str))
+        return images if plain and same_for_all else held(images)
 
     def fit(
         self,
@@ -182,16 +298,10 @@ class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhiten
             exclude: Planes of the same form. Every patch that touches a non-zero value is dropped.
             progress: Show a bar for each pass over the patches.
         """
-        state = self._extended(PatchState(self._settings()), images, mask, exclude, True, progress)
-        count = state.scatter.count if state.scatter else 0
-        if count <= state.settings.task.ddof:
-            raise ValueError(
-                f"Found {count:g} patch(es) to fit on, which is not above ddof. Give more images "
-                "or larger ones, or exclude less."
-            )
-        state.solved()
-        self._state = state
-        return self
+        images = self._read_again(images, mask, exclude)
+        return self._adopt(
+            self._learned(images, progress, mask=held(mask), exclude=held(exclude))[0]
+        )
 
     def partial_fit(
         self, images: Data, y: Data = None, *, mask: Data = None, exclude: Data = None
@@ -201,45 +311,8 @@ class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhiten
         `n_patches` are drawn from each batch. And with `normalize_contrast`, the first batch fixes
         the channels' scales and the default `contrast_eps`.
         """
-        settings, state = self._settings(), self._state
-        if state is not None and state.settings.sampling != settings.sampling:
-            raise ValueError(
-                "partial_fit can't continue after a change to the size or the preparation of the "
-                "patches. Call fit to start again."
-            )
-        if state is not None:
-            settings.task.seed = state.settings.task.seed  # and so the same random projection
-        state = replace(state, settings=settings, solution=None) if state else PatchState(settings)
-        self._state = self._extended(state, images, mask, exclude, False, False)
-        return self
-
-    def _extended(
-        self, state: PatchState, images: Data, mask: Data, exclude: Data, last: bool, shown: bool
-    ) -> PatchState:
-        channel_axis = state.settings.sampling.channel_axis
-        same_for_all = exclude is None and (mask is None or isinstance(mask, str))
-        if is_stream(images) and same_for_all and state.settings.reads_once:
-            for batch in Images.batches(images, channel_axis, state.layout, shown):
-                state = state.extended(batch, mask, None, False)
-            return state
-        if not chunked.is_dask(images):
-            images = Images(images, channel_axis, layout=state.layout, shown=shown)
-        return state.extended(images, mask, exclude, last)
-
-    def _apply(
-        self, images: Data, run: Callable[[PatchState, Images, Any], Any], out: Any, shown: bool
-    ) -> Any:
-        state = self._fitted
-        state.solved()
-        channel_axis, layout = state.settings.sampling.channel_axis, state.layout
-        if not chunked.is_dask(images):
-            return run(state, Images(images, channel_axis, layout=layout, shown=shown), out)
-        images, stacked = stack_chunks(images, channel_axis, layout)
-
-        def of_chunk(chunk: Array) -> Any:
-            return run(state, Images(chunk, channel_axis, 0, stacked, layout), None)
-
-        return chunked.deliver(chunked.lazy_map(images, of_chunk, [0] * stacked), out)
+        images = self._read_again(images, mask, exclude)
+        return self._extend(images, mask=held(mask), exclude=held(exclude))
 
     def transform(self, images: Data, *, out: Any = None, progress: bool = False) -> Any:
         """Whitened images, in the form of the input.
@@ -247,13 +320,15 @@ class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhiten
         Each patch on the `stride` grid, and a last row and column flush with the border, is
         whitened. Each pixel is the `window`-weighted mean of the patches over it.
         """
-        return self._apply(images, _whitened_images, out, progress)
+        return self._transform(images, out, progress)
 
     def fit_transform(
         self, images: Data, y: Data = None, *, mask: Data = None, exclude: Data = None
     ) -> Any:
         """`fit(images).transform(images)`."""
-        return self._fit_then_transform(held(images), mask=mask, exclude=exclude)
+        return self._fit_transform(
+            held(images), None, False, mask=held(mask), exclude=held(exclude)
+        )
 
     def transform_patches(
         self,
@@ -264,7 +339,12 @@ class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhiten
         progress: bool = False,
     ) -> Any:
         """The whitened patches at 0, stride, 2·stride, …, as (rows, columns, k) for each image."""
-        return self._apply(images, functools.partial(_whitened_patches, stride), out, progress)
+        fitted = self._fitted
+
+        def run(images: Images, out: Any) -> Any:
+            return fitted._patch_map.project(images, stride, out)
+
+        return fitted._mapped(run, images, out, progress)
 
     def inverse_transform(self, images: Data) -> NoReturn:
         """Raises: averaging the patches loses information."""
@@ -288,19 +368,19 @@ class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhiten
             stride: None takes the model's for images, and 1 for patches.
             input_scale: As for `Whitener.to_torch`.
         """
-        state, blends = (
-            self._fitted,
-            arguments.choice("output", output, ("images", "patches")) == "images",
+        blends = arguments.choice("output", output, ("images", "patches")) == "images"
+        fitted, window = self._fitted, None
+        scale, patch_map, size = (
+            checked_scale(input_scale, fitted._layout),
+            fitted._patch_map,
+            fitted._size,
         )
-        settings, patch_map, window = state.settings, state.map, None
-        assert state.layout is not None
-        scale, size = checked_scale(input_scale, state.layout.eight_bit), patch_map.size
-        steps = settings.stride if blends else (1, 1)
+        steps: Any = fitted.stride if blends else (1, 1)
         steps = steps if stride is None else arguments.pair("stride", stride)
         if blends:
-            require_images(state)
+            fitted._require_images()
             require_no_gaps(steps, size)
-            window = np.outer(*tapers(settings.window, size))
+            window = np.outer(*tapers(fitted.window, size))
         (shift, bias), affine = patch_map.shift_and_bias, patch_map.affine
         return torch_modules().Patches(
             size,
@@ -318,10 +398,10 @@ class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhiten
     def filters_(self) -> Floats:
         """(k, height, width, channels) The rows of `whitening_`, as patches."""
         matrix = self.whitening_
-        return matrix.reshape(len(matrix), *self._fitted.settings.sampling.size, -1)
+        return matrix.reshape(len(matrix), *self._fitted._size, -1)
 
     def _standardization(self, which: int) -> Floats | None:
-        pixels = self._fitted.pixels
+        pixels = self._fitted._summary.pixels
         return None if pixels is None else frozen(np.array(standardization(pixels)[which]))
 
     @property
@@ -337,4 +417,4 @@ class PatchWhitener(WhiteningAttributes, Estimator[PatchState], tag="PatchWhiten
     @property
     def contrast_eps_(self) -> float | None:
         """The `contrast_eps` in use, or None if contrast isn't normalised."""
-        return self._fitted.contrast_eps
+        return self._fitted._summary.contrast_eps

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._data.images import Images, Stack
+from .._data import value_scale
+from .._data.images import Images
 from .._engine.patches.geometry import windows
 from .._types import Array, Data, Shape
 from ..images.block_klt import BlockKLT
-from ..images.patch_whitener import PatchWhitener, require_images
+from ..images.patch_whitener import PatchWhitener
 from ..processes.expansion import KLExpansion
 from ..tables.pca import PCA
 from ..tables.whitener import Whitener
@@ -24,10 +25,10 @@ def _require(model: Any, *kinds: type) -> None:
         raise TypeError(f"This plot takes one of {names}, not {type(model).__name__}.")
 
 
-def _pictures(data: Data, channel_axis: int | None, most: int, layout: Any = None) -> list[Array]:
+def _pictures(data: Data, channel_axis: int | None, most: int) -> list[Array]:
     """The first images, as (rows, columns, channels)."""
     found: list[Array] = []
-    for stack in Images(data, channel_axis, layout=layout).stacks():
+    for stack in Images(data, channel_axis).stacks():
         found += list(stack.pixels[: most - len(found)])
         if len(found) == most:
             break
@@ -89,7 +90,7 @@ def components(model: Any, count: int = 64, *, shape: Shape | None = None, ax: A
     else:
         modes = isinstance(model, KLExpansion)
         rows = (model.modes_ if modes else model.components_)[:count]
-        shape = shape or (model.domain.shape if modes else model._fitted.layout.sample_shape)
+        shape = shape or (model.domain.shape if modes else model._fitted._layout.sample_shape)
         if len(shape) not in (2, 3):
             raise ValueError("The model's samples aren't images. Give shape=(rows, columns).")
         planes = rows.shape[1] / math.prod(shape)
@@ -119,17 +120,16 @@ def images(
 def patches(model: PatchWhitener, image: Data, count: int = 64, *, axes: Any = None) -> Any:
     """Patches from across one image, beside the same ones whitened."""
     _require(model, PatchWhitener)
-    state = model._fitted
-    require_images(state)
-    size, channel_axis = state.settings.sampling.size, state.settings.sampling.channel_axis
-    pixels = _pictures(image, channel_axis, 1, state.layout)[0]
-    assert state.layout is not None
-    state.layout.admit(Stack(0, pixels[None]), size)
+    fitted = model._fitted
+    fitted._require_images()
+    size, opened = fitted._size, fitted._open(image, fitted._layout)
+    value_scale.require(fitted._layout.scale, opened.tables[0])
+    pixels = next(opened.stacks()).pixels[0]
     raw = windows(pixels[None], size, size)[0]
     picks = np.random.default_rng(0).permutation(raw.shape[0] * raw.shape[1])[:count]
     raw = raw[np.unravel_index(picks, raw.shape[:2])]
     whitened = np.empty(raw.shape)
-    state.map.affine.apply(raw, 1, whitened)
+    fitted._patch_map.affine.apply(raw, 1, whitened)
     axes = panels(axes, 1, 2, (4, 4.2))
     limits = [
         None if raw.dtype == np.uint8 else (raw.min(), raw.max()),
@@ -147,25 +147,25 @@ def _truncated(model: Any, image: Array, count: int) -> Array:
         coefficients = model.transform(image)
         coefficients[..., count:] = 0
         return model.inverse_transform(coefficients, image.shape)
-    axis = None if isinstance(model, TwoDPCA) else model._fitted.layout.axis
+    model = model._fitted  # which gives plain arrays
+    axis = model._layout.axis
     if axis is not None and image.size != model.n_features_in_:  # each pixel is a sample
         samples = image
-    elif model.mean_.ndim == 1 and len(model._fitted.layout.sample_shape) == 1:
+    elif model.mean_.ndim == 1 and len(model._layout.sample_shape) == 1:
         samples = image.reshape(1, -1)
     else:
         samples = image[np.newaxis]
-    coefficients = model._snapshot().transform(samples)
+    coefficients = model._mapped(model._map, samples)
     if isinstance(model, TwoDPCA):
-        planes = model._layout.as_planes(coefficients, model._layout.shape_of(*model._result_size))
+        planes = model._layout.as_planes(coefficients, model._result_shape)
         if model.left_components_ is not None:
             planes[:, :, count:] = 0
         if model.right_components_ is not None:
             planes[..., count:] = 0
-    elif model._whitening.keeps_shape:
+    elif model._solution.keeps_shape:
         raise ValueError("ZCA's outputs aren't ordered components. Use PCA, or method='pca'.")
     else:
-        table, _ = model._fitted.layout.admit(samples, type(model).__name__)
-        table.samples_first(coefficients)[..., count:] = 0
+        model._admitted(samples).samples_first(coefficients)[..., count:] = 0
     return model.inverse_transform(coefficients).reshape(image.shape)
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._data.layout import require_same_order
 from .._data.values import ROUNDOFF, as_array, finite_floats
 from .._engine.operand import largest
-from .._io.records import Record
 from .._types import Array, Data, Floats, Shape, cached
 
 # A weight of zero is raised to this share of the largest, so that the modes have values there.
@@ -23,11 +23,32 @@ def _trapezoid(line: Floats) -> Floats:
     return (ends[2:] - ends[:-2]) / 2 if len(line) > 1 else np.ones(1)
 
 
+def _require_one_reading(parts: Data, name: str, dim: int | None) -> None:
+    """Refuse a tuple that looks like points, and a list that looks like the axes of a grid."""
+    count, lengths = len(parts), {len(part) for part in parts[:64]}
+    if isinstance(parts, tuple):
+        typed = not any(isinstance(part, np.ndarray) for part in parts)
+        doubtful = count != dim and lengths in ({2}, {3}) and count > (max(lengths) if typed else 3)
+    else:
+        doubtful = lengths != {dim} and count in (2, 3) and max(lengths) > 3
+    if doubtful:
+        raise ValueError(
+            f"{name} could be {count} points, or the {count} axes of a grid. For points, pass an "
+            "array of shape (n, dim). For a grid, pass a tuple of arrays."
+        )
+
+
 def coordinates(
     points: Data, name: str, dim: int | None = None
 ) -> tuple[list[Floats] | None, Floats]:
     """The axes, if the points are a line or a grid, and the points as (n, dim)."""
     axes = None
+    if (
+        isinstance(points, (tuple, list))
+        and points
+        and all(np.ndim(part) == 1 for part in points[:4])
+    ):
+        _require_one_reading(points, name, dim)
     if isinstance(points, tuple) and points and all(np.ndim(axis) == 1 for axis in points):
         axes = [finite_floats(axis, name).copy() for axis in points]
     else:
@@ -49,7 +70,7 @@ def coordinates(
 
 
 @dataclass
-class Domain(Record, tag="domain"):
+class Domain:
     points: Floats  # (n, dim), in the order given
     axes: list[Floats] | None  # of a line or a grid
     weights: Floats
@@ -85,6 +106,16 @@ class Domain(Record, tag="domain"):
         if array.shape not in ((), (count,), self.shape):
             raise ValueError(f"{name} has shape {array.shape}. Give one value a point: {count}.")
         return np.full(count, array.reshape(-1))
+
+    def require_order(self, labels: tuple[str, ...] | None) -> None:
+        """Refuse a frame whose columns are named by the points of a line, in another order."""
+        try:
+            named = tuple(f"{float(label):.9g}" for label in labels or ())
+        except ValueError:
+            return
+        # Columns that are merely numbered say nothing.
+        if self.points.shape[1] == 1 and labels != tuple(map(str, range(len(named)))):
+            require_same_order(tuple(f"{point:.9g}" for point in self.points[:, 0]), named)
 
     @cached
     def order(self) -> Array:

@@ -2,13 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from numbers import Real
+from typing import Any, Self
 
 import numpy as np
 
 from .. import _memory
 from .._attributes import frozen
 from .._data import arguments
+from .._data.frames import is_frame
+from .._data.layout import require_same_order
 from .._data.table import Table
 from .._data.values import as_array, symmetric_matrix
 from .._engine.affine import Affine, Linear
@@ -18,8 +21,8 @@ from .._engine.operand import product, reciprocal
 from .._engine.solvers.plan import solve_table
 from .._engine.spectrum import orient
 from .._engine.task import Task
-from .._io import Savable
-from .._types import Array, Data, Floats, Shape, cached
+from .._io.schema import Part, Savable, require
+from .._types import Array, Data, Floats, Shape, Uncached, cached
 from ..covariances import Covariance
 from . import _operators
 from ._domain import Domain, coordinates
@@ -36,7 +39,7 @@ def _rule(n_components: Any, most: int) -> GainRule:
 
 
 @dataclass(repr=False, eq=False)
-class KLExpansion(Savable, tag="KLExpansion"):
+class KLExpansion(Savable, Uncached, kind="KLExpansion"):
     """Solves ∫R(s, t)·φ(s)ds = λ·φ(t) by quadrature. A path is mean + Σ √λ·w·φ, with normal w.
 
     Make one with `from_kernel`, `from_covariance` or `from_samples`. In each, `n_components` is a
@@ -56,6 +59,7 @@ class KLExpansion(Savable, tag="KLExpansion"):
     trace: float
     source: str  # "kernel", "covariance" or "samples"
     kernel: Any = None
+    labels: tuple[str, ...] | None = None  # the columns of the observed paths
 
     @classmethod
     def _of(cls, domain: Domain, found: Modes, mean: Floats, *source: Any) -> "KLExpansion":
@@ -124,6 +128,7 @@ class KLExpansion(Savable, tag="KLExpansion"):
         """From observed paths, one a row, about their own mean. The rest is as in `from_kernel`."""
         domain = Domain.of(points, weights)
         table = _table(paths, "paths", domain.shape)
+        domain.require_order(table.labels)
         rule = _rule(n_components, min(max(table.rows, 1), table.features))
         spectrum, _ = solve_table(Task(rule, units=domain.roots), table, None)
         found, count = spectrum.eigenvalues, rule.count(spectrum.eigenvalues)
@@ -132,7 +137,7 @@ class KLExpansion(Savable, tag="KLExpansion"):
         vectors = np.take(spectrum.components(count), domain.order, axis=1)
         assert spectrum.mean is not None
         kept = Modes(found.leading(count), vectors, found.total)
-        return cls._of(domain, kept, spectrum.mean, "samples")
+        return cls._of(domain, kept, spectrum.mean, "samples", None, table.labels)
 
     @property
     def eigenvalues_(self) -> Floats:
@@ -249,6 +254,9 @@ class KLExpansion(Savable, tag="KLExpansion"):
 
     def transform(self, paths: Data, *, out: Any = None) -> Any:
         """(…, k) The coefficients ∫(path − mean)·φ, whose variances are λ. Paths may be complex."""
+        if is_frame(paths):
+            require_same_order(self.labels, labels := Table(paths).labels)
+            self.domain.require_order(labels)
         return _mapped(self._analysis, paths, "paths", self.domain.shape, out)
 
     def inverse_transform(self, coefficients: Data, *, out: Any = None) -> Any:
@@ -258,12 +266,33 @@ class KLExpansion(Savable, tag="KLExpansion"):
     def __repr__(self) -> str:
         return f"<KLExpansion of {self.n_components_} modes on {len(self.mean)} points>"
 
-    def _saved_fields(self) -> dict[str, Any]:
-        kernel = self.kernel if isinstance(self.kernel, Covariance) else None
-        return {**super()._saved_fields(), "kernel": kernel}
+    def _as_tree(self) -> dict[str, Any]:
+        tree = _SCHEMA.pack(self) or {}
+        return {
+            "fitted": tree
+            | {"kernel": self.kernel if isinstance(self.kernel, Covariance) else None}
+        }
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self._saved_fields(), "kernel": self.kernel}
+    @classmethod
+    def _from_tree(cls, tree: dict[str, Any]) -> Self:
+        expansion: Self = _SCHEMA.unpack(tree["fitted"], {}, cls._kind)
+        domain = expansion.domain
+        require(math.prod(domain.shape) == len(domain.points), "the grid")
+        require(domain.axes is None or len(domain.axes) == domain.points.shape[1], "the points")
+        return expansion
+
+
+_SCHEMA = Part(
+    KLExpansion,
+    domain=Part(Domain, points="n dim", axes=list | None, weights="n", roundoff=Real),
+    values="k",
+    modes="k n",
+    mean="n",
+    trace=Real,
+    source=str,
+    kernel=Covariance | None,
+    labels=tuple | None,
+)
 
 
 def _plain(domain: Domain) -> Floats:
@@ -289,11 +318,11 @@ def _mapped(affine: Affine, data: Data, name: str, shape: Shape, out: Any) -> An
         return result[0] if out is None else out
     outputs = (affine.last.outputs,)
     if array.dtype.kind != "c":
-        return apply(affine, _table(array, name, shape), outputs, out, False)
+        return apply(affine, _table(array, name, shape), outputs, out)
     if out is None:
         out = np.empty((*array.shape[:1], *outputs), array.dtype)
     elif out.dtype.kind != "c":
         raise TypeError(f"out has dtype {out.dtype}, but complex {name} need a complex one.")
-    apply(affine, _table(array.real, name, shape), outputs, out.real, False)
-    apply(_linear(affine), _table(array.imag, name, shape), outputs, out.imag, False)
+    apply(affine, _table(array.real, name, shape), outputs, out.real)
+    apply(_linear(affine), _table(array.imag, name, shape), outputs, out.imag)
     return out

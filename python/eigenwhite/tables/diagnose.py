@@ -36,8 +36,8 @@ def diagnose(X: Data, *, axis: int | None = None) -> Diagnosis:
     spectrum = sphering.spectrum
     found, count = spectrum.eigenvalues, table.rows
     # A sample's leverage is its largest share of the variance in any one direction.
-    leverages = squared_lengths(sphering.forward, table) * (count / (count - 1) ** 2)
-    shares = squared_lengths(sphering.centring, table) / ((count - 1) * found.total or 1)
+    leverages = squared_lengths(sphering.forward, table).ravel() * (count / (count - 1) ** 2)
+    shares = squared_lengths(sphering.centring, table).ravel() / ((count - 1) * found.total or 1)
     rules_a_direction = leverages > max(0.05, 8 * max(found.rank, 4) / count)
     rules_the_total = shares > max(0.02, 50 * np.median(shares), 8 / count)
     fills, filled = fill_values(table)
@@ -68,7 +68,7 @@ def diagnose(X: Data, *, axis: int | None = None) -> Diagnosis:
 
 def _sphering(table: Table, weights: Weights | None) -> Whitening:
     rule = GainRule()
-    _, spectrum = decompose(Task(rule, judged=True), table, weights)
+    _, spectrum = decompose(Task(rule, form="pca"), table, weights)
     found = spectrum.eigenvalues
     return Whitening(spectrum, rule.gains(found, max(1, found.rank)), "pca")
 
@@ -96,5 +96,5 @@ def _amplification(table: Table, leverages: Floats, rank: int) -> float:
         return float(np.mean(shared / (1 - shared)) * (count - 2) * count / (count - 1) / rank)
     held_out = np.arange(count) % 10 == 0
     sphering = _sphering(table, Weights.repeats(1.0 - held_out))
-    energies = squared_lengths(sphering.forward, table)
+    energies = squared_lengths(sphering.forward, table).ravel()
     return float(energies[held_out].mean() / (energies[~held_out].mean() or 1))

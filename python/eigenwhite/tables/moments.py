@@ -1,17 +1,39 @@
 """`Moments`: a mean and covariance that grow by batches, and add up across machines."""
 
-from typing import Self
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
 
+from .._base import Model
 from .._data import arguments
+from .._data.layout import Layout
+from .._data.source import Source, add, refuse_per_sample
+from .._data.table import Table
 from .._engine.scatter import Scatter
+from .._engine.tally import Tally
 from .._engine.task import enough
 from .._errors import not_fitted
-from .._io import Savable
+from .._io.parts import TALLY
 from .._types import Data, Floats
-from .stream import Stream, Summarised
 
 
-class Moments(Summarised, Savable, tag="Moments"):
+class Summed(Source):
+    """Samples that are known only by their moments."""
+
+    rereadable = whole = False
+
+    def __init__(self, moments: "Moments", layout: Layout | None) -> None:
+        self._state, self.layout = moments._state, layout
+        if self._state is not None:
+            self.layout = layout.merged(self._state._layout) if layout else self._state._layout
+
+    def fold(self, summarise: Callable[..., Any], total: Any = None, **per_sample: Any) -> Any:
+        refuse_per_sample(per_sample)
+        return add(total, self._state and self._state._summary)
+
+
+@dataclass(eq=False, repr=False)
+class Moments(Model[None], kind="Moments"):
     """The count, mean and covariance of samples that are seen once.
 
     Products are formed in float64, or exactly for 8-bit data, and an offset costs no digits.
@@ -26,62 +48,57 @@ class Moments(Summarised, Savable, tag="Moments"):
     (3, [2.0, 1.0], [[4.0, 1.0], [1.0, 1.0]])
     """
 
-    def __init__(self, *, axis: int | None = None) -> None:
-        self.axis = arguments.axis(axis)
-        self._stream = None
+    _: KW_ONLY
+    axis: int | None = None
+
+    _schema: ClassVar = {"summary": TALLY, "solution": type(None)}
+
+    def __post_init__(self) -> None:
+        self.axis = arguments.axis(self.axis)
+
+    def _source(self, data: Data, layout: Layout | None, start: int | None, shown: bool) -> Source:
+        summed = isinstance(data, Moments)
+        return Summed(data, layout) if summed else super()._source(data, layout, start, shown)
+
+    def _summarise(self, table: Table, sample_weight: Data = None) -> Tally:
+        return Tally.of(table, sample_weight)
 
     def update(self, X: Data, sample_weight: Data = None) -> Self:
         """Add a batch of any size, or an iterator of batches. Weights count repeats."""
-        self._stream = Stream.extended(self._stream, X, sample_weight, "Moments", axis=self.axis)
-        return self
+        return self._extend(X, sample_weight=sample_weight)
 
     def __add__(self, other: "Moments") -> "Moments":
         if not isinstance(other, Moments):
             return NotImplemented
-        total = Moments(axis=self.axis if self._stream else other.axis)
-        total._stream = Stream.merged(self._stream, other._stream)
-        return total
+        return Moments(axis=self.axis if self._state else other.axis).update(self).update(other)
 
     def __radd__(self, other: int) -> "Moments":
         """Lets `sum` start from its 0."""
-        return (
-            self + Moments(axis=self.axis)
-            if isinstance(other, int) and other == 0
-            else NotImplemented
-        )
+        return self + Moments() if isinstance(other, int) and other == 0 else NotImplemented
 
-    def _scatter(self, ddof: float) -> Scatter:
-        return enough(self._stream.scatter if self._stream else None, ddof, not_fitted)
+    @property
+    def _scatter(self) -> Scatter | None:
+        return self._state._summary.scatter if self._state else None
 
     @property
     def count(self) -> float:
         """The number of samples: the sum of their weights."""
-        return (
-            arguments.whole(self._stream.scatter.count)
-            if self._stream and self._stream.scatter
-            else 0
-        )
+        return arguments.whole(scatter.count) if (scatter := self._scatter) else 0
 
     @property
     def mean(self) -> Floats:
         """The mean, of shape (D,)."""
-        return self._scatter(0).mean.copy()
+        return enough(self._scatter, 0, not_fitted).mean.copy()
 
     def covariance(self, ddof: float = 1) -> Floats:
         """The (D, D) covariance, with divisor `count − ddof`."""
-        ddof = arguments.number("ddof", ddof)
-        scatter = self._scatter(ddof)
+        scatter = enough(self._scatter, ddof := arguments.number("ddof", ddof), not_fitted)
         return scatter.matrix / scatter.divisor(ddof)
 
     def __repr__(self) -> str:
-        shape = f" of shape {self._stream.layout.sample_shape}" if self._stream else ""
+        shape = f" of shape {self._state._layout.sample_shape}" if self._state else ""
         return f"<Moments of {self.count} samples{shape}>"
 
-    def _saved_fields(self) -> dict[str, object]:
-        return {"axis": self.axis, "stream": self._stream}
-
-    @classmethod
-    def _from_fields(cls, fields: dict[str, Data]) -> "Moments":
-        moments = cls(axis=fields["axis"])
-        moments._stream = fields["stream"]
-        return moments
+    def _as_tree(self) -> dict[str, Any]:
+        """Unlike a model, it can be saved before it has any samples."""
+        return super()._as_tree() if self._state else {"parameters": self._parameters()}

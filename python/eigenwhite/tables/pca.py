@@ -1,21 +1,22 @@
 """`PCA`: the discrete Karhunen-Loève transform."""
 
-from typing import Any
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
 from .. import _memory
 from .._data import arguments
-from .._data.table import Table
 from .._engine.apply import squared_lengths
 from .._engine.gains import GainRule
 from .._engine.operand import reciprocal, weighted_outer
-from .._types import Array, Data, Floats
-from ._estimator import TableEstimator
-from .state import Settings
+from .._engine.task import Task
+from .._types import Data, Floats
+from ._estimator import TableEstimator, checked_center
 
 
-class PCA(TableEstimator, tag="PCA"):
+@dataclass(eq=False, repr=False)
+class PCA(TableEstimator, kind="PCA"):
     """Principal component analysis: Z = (X − mean_) @ components_.T.
 
     Args:
@@ -39,44 +40,31 @@ class PCA(TableEstimator, tag="PCA"):
     (500, 2)
     """
 
-    def __init__(
-        self,
-        n_components: int | float | None = None,
-        *,
-        whiten: bool = False,
-        standardize: bool = False,
-        center: Any = True,
-        axis: int | None = None,
-        solver: str = "auto",
-        ddof: float = 1,
-        half_life: float | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.whiten = whiten
-        self.standardize = standardize
-        self.center = center
-        self.axis = axis
-        self.solver = solver
-        self.ddof = ddof
-        self.half_life = half_life
-        self.random_state = random_state
+    n_components: int | float | None = None
+    _: KW_ONLY
+    whiten: bool = False
+    standardize: bool = False
+    center: Any = True
+    axis: int | None = None
+    solver: str = "auto"
+    ddof: float = 1
+    half_life: float | None = None
+    random_state: Any = 0
 
-    def _settings(self) -> Settings:
-        return self._shared_settings(
-            GainRule(arguments.components(self.n_components)),
-            "pca" if arguments.flag("whiten", self.whiten) else "rotate",
-            arguments.flag("standardize", self.standardize),
-        )
+    _checks: ClassVar = {
+        "center": checked_center,
+        "whiten": arguments.flag,
+        "standardize": arguments.flag,
+    }
 
-    def _admit(self, X: Data) -> tuple[Table, bool]:
-        return self._fitted.layout.admit(X, type(self).__name__)
+    def _task_with(self, **options: Any) -> Task:
+        form = "pca" if self.whiten else "rotate"
+        return Task(GainRule(self.n_components), standardize=self.standardize, form=form, **options)
 
     def reconstruction_error(self, X: Data) -> Any:
         """Each sample's squared distance, in its own units, from its reconstruction."""
-        table, unbatched = self._admit(X)
-        errors = squared_lengths(self._whitening.residual_in_units, table)
-        return errors[0] if unbatched else errors.reshape(table.batch_shape)
+        fitted = self._fitted
+        return squared_lengths(fitted._solution.residual_in_units, fitted._admitted(X))
 
     def explained_variance_score(self, X: Data) -> float:
         """The share of X's variance about `mean_` that the components keep.
@@ -84,10 +72,10 @@ class PCA(TableEstimator, tag="PCA"):
         On unseen data this is the honest figure: with few samples, the training data's own
         `explained_variance_ratio_` is inflated.
         """
-        table, _ = self._admit(X)
+        table = self._fitted._admitted(X)
         if table.rows == 0:
             raise ValueError("X has no samples to score.")
-        whitening = self._whitening
+        whitening = self._solution
         total = squared_lengths(whitening.centring, table).sum()
         return float(squared_lengths(whitening.rotation, table).sum() / total) if total else 1.0
 
@@ -102,22 +90,22 @@ class PCA(TableEstimator, tag="PCA"):
             16 * features**2, f"A {features}×{features} matrix", "Use components_ instead."
         )
         sign = 1 if (along >= elsewhere).all() else -1
-        matrix = sign * weighted_outer(self._whitening.components, np.abs(along - elsewhere))
+        matrix = sign * weighted_outer(self._solution.components, np.abs(along - elsewhere))
         matrix.flat[:: features + 1] += elsewhere
         return matrix if units is None else matrix * np.outer(units, units)
 
     def get_covariance(self) -> Floats:
         """The probabilistic model's covariance, in the data's units, whatever `whiten` is."""
-        scale = self._whitening.spectrum.scale
+        scale = self._solution.spectrum.scale
         return self._square_matrix(
             *self._model_variances(), None if scale is None else reciprocal(scale)
         )
 
     def _regular_variances(self) -> tuple[Floats, float]:
         variances, noise = self._model_variances()
-        scale = self._whitening.spectrum.scale
+        scale = self._solution.spectrum.scale
         # Unless a solver stopped early, what lies beyond the rank is only rounding.
-        resolved = noise > 0 and self._whitening.spectrum.eigenvalues.partial
+        resolved = noise > 0 and self._solution.spectrum.eigenvalues.partial
         singular = variances.min() == 0 or (scale is not None and scale.min() == 0)
         if singular or (self.rank_ <= len(variances) < self.n_features_in_ and not resolved):
             raise ValueError(
@@ -131,22 +119,22 @@ class PCA(TableEstimator, tag="PCA"):
         """The inverse of `get_covariance()`."""
         variances, noise = self._regular_variances()
         return self._square_matrix(
-            1 / variances, noise and 1 / noise, self._whitening.spectrum.scale
+            1 / variances, noise and 1 / noise, self._solution.spectrum.scale
         )
 
     def score_samples(self, X: Data) -> Any:
         """Each sample's log-likelihood under probabilistic PCA (Tipping and Bishop, 1999)."""
-        table, unbatched = self._admit(X)
+        table = self._fitted._admitted(X)
         variances, noise = self._regular_variances()
-        whitening, features = self._whitening, self.n_features_in_
-        terms: Array = squared_lengths(whitening.sphering, table)
+        whitening, features = self._solution, self.n_features_in_
+        terms = squared_lengths(whitening.sphering, table)
         terms += features * np.log(2 * np.pi) + np.log(variances).sum()
         if len(variances) < features:
             terms += squared_lengths(whitening.residual, table) / noise
             terms += (features - len(variances)) * np.log(noise)
         if whitening.spectrum.scale is not None:
             terms -= 2 * np.log(whitening.spectrum.scale).sum()
-        return -terms[0] / 2 if unbatched else -terms.reshape(table.batch_shape) / 2
+        return -terms / 2
 
     def score(self, X: Data, y: Data = None) -> float:
         """The mean of `score_samples`."""

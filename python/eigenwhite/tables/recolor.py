@@ -47,8 +47,7 @@ def recolor(X: Data, like: Data, *, axis: int | None = None, strength: float = 1
             f"X has samples of shape {table.sample_shape}, but those of like have "
             f"{other.sample_shape}. For images, set axis to the channels' axis."
         )
-    if table.labels and other.labels:
-        require_same_order(table.labels, other.labels)
+    require_same_order(table.labels, other.labels)
     source, target = _spectrum(table), _spectrum(other)
     assert source.axes is not None and target.axes is not None
     assert source.mean is not None and target.mean is not None
@@ -66,4 +65,4 @@ def recolor(X: Data, like: Data, *, axis: int | None = None, strength: float = 1
         matrix = product(sphering.last.operand, colouring)
         matrix.flat[:: len(matrix) + 1] += 1 - share
         affine = sphering._replace(last=Linear(matrix))
-    return apply(affine._replace(bias=bias), table, table.sample_shape, None, False)
+    return apply(affine._replace(bias=bias), table, table.sample_shape)

@@ -1,25 +1,26 @@
 """`Whitener`: ZCA, PCA, correlation and Cholesky whitening."""
 
-from typing import Any
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
 from .. import _memory
 from .._attributes import WhiteningAttributes
 from .._data import arguments
+from .._engine.affine import Affine
 from .._engine.apply import mapped_blocks
 from .._engine.gains import GainRule
-from .._engine.operand import Operand
+from .._engine.operand import NO_CLIP, Operand
 from .._engine.problem import Problem
 from .._engine.scatter import accumulate, merge
 from .._engine.task import Task, enough
-from .._engine.whitening import parse_method
-from .._types import Data
-from ._estimator import TableEstimator
-from .state import Settings
+from .._types import Data, cached
+from ._estimator import TableEstimator, checked_center
 
 
-class Whitener(WhiteningAttributes, TableEstimator, tag="Whitener"):
+@dataclass(eq=False, repr=False)
+class Whitener(WhiteningAttributes, TableEstimator, kind="Whitener"):
     """Decorrelates features and gives them unit variance: Z = (X − mean_) @ whitening_.T.
 
     Args:
@@ -57,54 +58,37 @@ class Whitener(WhiteningAttributes, TableEstimator, tag="Whitener"):
     True
     """
 
-    def __init__(
-        self,
-        method: str = "auto",
-        n_components: int | float | None = None,
-        *,
-        eps: float | str | None = None,
-        eps_mode: str = "add",
-        shrinkage: float | str = 0.0,
-        rcond: float | None = None,
-        clip: float | None = None,
-        normalize: bool = False,
-        random_projection: int | None = None,
-        center: Any = True,
-        axis: int | None = None,
-        solver: str = "auto",
-        ddof: float = 1,
-        half_life: float | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.method = method
-        self.n_components = n_components
-        self.eps = eps
-        self.eps_mode = eps_mode
-        self.shrinkage = shrinkage
-        self.rcond = rcond
-        self.clip = clip
-        self.normalize = normalize
-        self.random_projection = random_projection
-        self.center = center
-        self.axis = axis
-        self.solver = solver
-        self.ddof = ddof
-        self.half_life = half_life
-        self.random_state = random_state
+    method: str = "auto"
+    n_components: int | float | None = None
+    _: KW_ONLY
+    eps: float | str | None = None
+    eps_mode: str = "add"
+    shrinkage: float | str = 0.0
+    rcond: float | None = None
+    clip: float | None = None
+    normalize: bool = False
+    random_projection: int | None = None
+    center: Any = True
+    axis: int | None = None
+    solver: str = "auto"
+    ddof: float = 1
+    half_life: float | None = None
+    random_state: Any = 0
 
-    def _settings(self) -> Settings:
-        rule = GainRule.checked(
-            self.n_components, self.eps, self.eps_mode, self.shrinkage, self.rcond, self.method
-        )
-        form, standardize = parse_method(self.method, rule)
-        return self._shared_settings(
-            rule,
-            form,
-            standardize,
-            arguments.optional(arguments.integer, "random_projection", self.random_projection, 1),
-            clip=arguments.optional(arguments.positive, "clip", self.clip),
-            normalize=arguments.flag("normalize", self.normalize),
-        )
+    _checks: ClassVar = {"center": checked_center, "normalize": arguments.flag}
+    _fixed: ClassVar = ("axis", "random_projection")
+
+    def _task_with(self, **options: Any) -> Task:
+        floor = self.eps_mode == "floor"
+        rule = GainRule(self.n_components, self.eps, floor, self.shrinkage, self.rcond)
+        return Task.whitening(self.method, rule, projection=self.random_projection, **options)
+
+    @cached
+    def _forward(self) -> Affine:
+        affine = self._solution.forward
+        if self.clip is None and not self.normalize:
+            return affine
+        return affine._replace(clip=self.clip or NO_CLIP, normalize=self.normalize)
 
     def whiteness(self, X: Data) -> float:
         """max|cov(Z) − I| over the kept, non-null directions, before `clip` and `normalize`.
@@ -112,12 +96,12 @@ class Whitener(WhiteningAttributes, TableEstimator, tag="Whitener"):
         The covariance uses the model's ddof. If the model doesn't centre on the training mean,
         it is the second moment of Z about zero.
         """
-        state, whitening = self._fitted, self._whitening
-        table, _ = state.layout.admit(X, type(self).__name__)
-        task, active = state.settings.task, whitening.active
+        fitted = self._fitted
+        table, whitening, task = fitted._admitted(X), fitted._solution, fitted._task
+        active = whitening.active
         _memory.require(32 * active**2, f"The covariance of {active} directions", "Use fewer.")
         scatter = None
-        for _, whitened in mapped_blocks(whitening.forward, table):
+        for whitened in mapped_blocks(whitening.forward, table):
             kept = whitening.kept_coordinates(whitened)
             scatter = merge(scatter, accumulate(Operand(kept), None)) if active else None
         if active == 0:

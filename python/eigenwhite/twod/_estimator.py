@@ -2,87 +2,75 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
-import numpy as np
-
-from .._base import State, Transformer
-from .._data import chunked
-from .._data.outputs import checked_output
+from .._base import Solution, TableTransformer
+from .._data.images import channels_come_first, require_clear_channels
+from .._data.layout import Layout
 from .._data.table import Table
-from .._data.values import RESULT
-from .._engine.apply import refuse
+from .._data.writer import write
 from .._types import Array, Data, Shape
-from .stacks import StackLayout
 
 
-class StackTransformer(Transformer[State]):
+def open_stack(data: Data, image_shape: Any, channel_axis: Any, whole: bool) -> Table:
+    """The first images. `whole` says that there are no more, so that they aren't one."""
+    table, sample = Table(data), image_shape
+    shape = table.shape
+    if sample is None:
+        if not 2 <= len(shape) <= 4 or (len(shape) == 2 and whole):
+            raise ValueError(
+                f"X has shape {shape}. Give a stack of images, or set image_shape for flat rows."
+            )
+        if len(shape) == 3 and shape[2] in (1, 3, 4) and channel_axis is None and not whole:
+            raise ValueError(
+                f"X has shape {shape}: one colour image, or a stack of narrow grey ones? For "
+                "colour, set channel_axis=-1. For grey, set image_shape."
+            )
+        single = len(shape) == 2 or (len(shape) == 3 and channel_axis is not None)
+        sample = shape if single else shape[1:]
+    require_clear_channels(sample, channel_axis)
+    layout = Layout(sample, None, len(sample) + 1, channels_first=channels_come_first(channel_axis))
+    layout.admit(table, "the model")
+    layout.labels, layout.named = table.labels, table.named
+    return table
+
+
+class StackTransformer(TableTransformer[Solution]):
+    image_shape: tuple[int, ...] | None
+    flatten: bool
+    channel_axis: int | None
+
+    _fixed: ClassVar = ("image_shape", "channel_axis")
+
+    def _open(self, data: Data, layout: Layout | None, start: int | None = 0) -> Table:
+        if layout is not None:
+            return layout.admit(Table(data), type(self).__name__)
+        return open_stack(data, self.image_shape, self.channel_axis, start is None)
+
+    def _lengths(self) -> dict[str, int]:
+        return super()._lengths() | dict(zip("CHW", self._layout.planes, strict=True))
+
     @property
-    def _layout(self) -> StackLayout:
+    def _result_shape(self) -> Shape:
+        """Of a transformed image, before it is flattened."""
         raise NotImplementedError
 
     @property
-    def _result_size(self) -> tuple[int, int]:
-        """The rows and columns of a transformed image."""
-        raise NotImplementedError
+    def _outputs(self) -> int:
+        return math.prod(self._result_shape)
 
-    @property
-    def _flattens(self) -> bool:
-        raise NotImplementedError
-
-    def _encode(self, table: Table, unbatched: bool, out: Any) -> Any:
-        raise NotImplementedError
-
-    def transform(self, X: Data, *, out: Any = None, progress: bool = False) -> Any:
-        """Transform a stack, flat rows or one image. A Dask array gives a lazy one."""
-        if chunked.is_dask(X):
-            return self._lazily(X, self._layout.table.sample_shape, "transform", out)
-        table, unbatched = self._layout.table.admit(X, type(self).__name__)
-        result = self._encode(table.showing(progress), unbatched, out)
-        return self._in_container(result, X) if out is None else result
-
-    def _lazily(self, X: Any, sample_shape: Shape, method: str, out: Any) -> Any:
-        function = getattr(self._snapshot(), method)
-        return chunked.deliver(chunked.lazy_map(X, function, [0] * (X.shape != sample_shape)), out)
-
-    def _map(
+    def _write(
         self,
         table: Table,
-        unbatched: bool,
         shapes: tuple[Shape, Shape],
-        values: int | None,
-        step: Callable[[Array, Array], bool],
+        most: int | None,
+        run: Callable[[Array, Array], bool],
         out: Any,
     ) -> Any:
-        """step(planes, results) for about this many values at a time, between these two shapes."""
-        layout, dtype = self._layout, RESULT[table.dtype]
-        sample = (math.prod(shapes[1]),) if self._flattens else shapes[1]
-        result = checked_output(out, sample if unbatched else (table.rows, *sample), dtype)
-        if out is not None:
-            values = values or 1 << 22
-            if (
-                isinstance(out, np.ndarray)
-                and table.in_memory
-                and np.may_share_memory(out, table.data)
-            ):
-                values = None
-        for _, rows, array in table.blocks(values and max(1, values // table.features)):
-            if out is None:
-                block = result[np.newaxis] if unbatched else result[rows]
-            else:
-                block = np.empty((len(array), *sample), dtype)
-            if not step(layout.as_planes(array, shapes[0]), layout.as_planes(block, shapes[1])):
-                refuse(table, dtype)
-            if out is not None:
-                result[... if unbatched else rows] = block[0] if unbatched else block
-        return result
+        """run(planes, results) for so many images at a time, between these two shapes."""
+        as_planes = self._layout.as_planes
 
-    @property
-    def n_features_in_(self) -> int:
-        """The number of values in an image."""
-        return self._layout.table.features
+        def step(rows: slice, images: Array, target: Array) -> bool:
+            return run(as_planes(images, shapes[0]), as_planes(target, shapes[1]))
 
-    def get_feature_names_out(self, input_features: Data = None) -> Array:
-        """Numbered names for the columns of the flattened output."""
-        self._layout.table.names(input_features)
-        return self._numbered_names(math.prod(self._layout.shape_of(*self._result_size)))
+        return write(table, (math.prod(shapes[1]),) if self.flatten else shapes[1], step, out, most)

@@ -1,34 +1,32 @@
 """The left and right bases: from the G matrices, refined in turn, and applied."""
 
-import functools
-import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from .._data import chunked
+from .._data.table import Table
 from .._engine import precision, survey
 from .._engine.affine import Affine, Linear
 from .._engine.eigensolver import eigh
 from .._engine.gains import GainRule
 from .._engine.operand import largest
 from .._engine.problem import Problem
-from .._engine.scatter import Scatter, Weights
+from .._engine.scatter import Scatter
 from .._engine.solvers.plan import solve_moments
 from .._engine.spectrum import orient
 from .._engine.swamping import unswamped
+from .._engine.tally import weights_for
 from .._engine.task import Task
-from .._io.records import Record
-from .._types import FLOAT32, FLOAT64, Array, Data, Floats, cached
-from ._summary import ImageMoments, facing, line_scatter
-from .stacks import StackLayout
+from .._types import FLOAT32, FLOAT64, Array, Data, Floats, Uncached, cached
+from ._summary import ImageMoments, facing, line_scatter, plane_blocks
 
 BLOCK_VALUES = 1 << 21
 _OTHER = {"left": "right", "right": "left"}
 
 
 @dataclass
-class Basis(Record, tag="basis"):
+class Basis:
     components: Floats  # (d, length)
     variances: Floats  # (d,)
     total: float
@@ -59,7 +57,7 @@ class Basis(Record, tag="basis"):
 
 
 @dataclass
-class Bases(Record, tag="bases"):
+class Bases(Uncached):
     """Lᵀ(A − mean)R, where either basis may be missing."""
 
     mean: Floats  # (channels, rows, columns)
@@ -93,13 +91,18 @@ class Bases(Record, tag="bases"):
         order = sorted(self.sides)
         return [(side, self._step(side, True, side == order[-1])) for side in order]
 
-    def refined(self, source: "Source", divisor: float, most: int, tolerance: float) -> "Bases":
-        """Make each basis the best for the other, until the error stops falling."""
+    def refined(
+        self, covariance: Callable[["Bases", str], Floats], most: int, tolerance: float
+    ) -> "Bases":
+        """Make each basis the best for the other, until the error stops falling.
+
+        covariance(bases, side) is that side's G of the images once the bases are applied.
+        """
         sides, kept, rounds = dict(self.sides), -np.inf, 0
         while rounds < most:
             rounds, before = rounds + 1, kept
             for side, other in _OTHER.items():
-                matrix = source.scatter(Bases(self.mean, {other: sides[other]}), side) / divisor
+                matrix = covariance(Bases(self.mean, {other: sides[other]}), side)
                 count, total = len(sides[side].components), sides[side].total
                 values, vectors = eigh(matrix, count)
                 orient(vectors := vectors.copy())
@@ -124,28 +127,14 @@ def run_steps(steps: list[tuple[str, Affine]], planes: Array, out: Array) -> boo
     return True
 
 
-class Source:
-    """Training images that can be read again, wherever they are."""
-
-    def __init__(
-        self, data: Data, layout: StackLayout, weights: list[Weights | None], rounded: bool
-    ) -> None:
-        """`weights` has an entry for each chunk of the data."""
-        self._data, self._layout, self._weights, self._rounded = data, layout, weights, rounded
-
-    def scatter(self, bases: Bases, side: str) -> Floats:
-        """This side's scatter of the images once the other side's basis is applied."""
-        summarise = functools.partial(_projected_scatter, self._layout, bases, side, self._rounded)
-        return chunked.fold(self._data, summarise, operator.add, self._weights)
-
-
-def _projected_scatter(
-    layout: StackLayout, bases: Bases, side: str, rounded: bool, data: Data, weights: Weights | None
+def projected_scatter(
+    bases: Bases, side: str, rounded: bool, table: Table, sample_weight: Data
 ) -> Floats:
-    table, _ = layout.table.admit(data, "TwoDPCA")
+    """This side's scatter of the images once the other side's basis is applied."""
+    weights = weights_for(table, sample_weight)
     length = facing(side, bases.mean).shape[-1]
     total = np.zeros((length, length))
-    for rows, planes in layout.blocks(table, BLOCK_VALUES):
+    for rows, planes in plane_blocks(table, BLOCK_VALUES):
         projected = np.empty((*planes.shape[:2], *bases.size()), FLOAT32 if rounded else FLOAT64)
         run_steps(bases.forward, planes, projected)
         part = weights and weights.values[rows]

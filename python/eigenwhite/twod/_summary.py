@@ -1,24 +1,30 @@
 """The mean image and the G matrices, in a form that merges."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from .. import _native
+from .._data.layout import Layout
 from .._data.table import Table
 from .._data.values import RESULT
 from .._engine import precision
 from .._engine.operand import Operand, largest
 from .._engine.scatter import Scatter, Weights, merge, moments_of, out_of_range
 from .._engine.swamping import wild_features
-from .._io.records import Record
-from .._types import FLOAT32, Array, Floats, Shape, cached
-from .stacks import StackLayout
+from .._types import FLOAT32, Array, Floats, Shape, Uncached, cached
 
 
 def facing(side: str, planes: Array) -> Array:
     """With the axis that this side's basis acts on last."""
     return planes if side == "right" else planes.swapaxes(-1, -2)
+
+
+def plane_blocks(table: Table, values: int | None = None) -> Iterator[tuple[slice, Array]]:
+    """The table's images, about this many values at a time."""
+    for _, rows, array in table.blocks(values and max(1, values // table.features)):
+        yield rows, table.layout.as_planes(array)
 
 
 def line_scatter(
@@ -45,15 +51,14 @@ def rounds(table: Table, pixels: Scatter) -> bool:
 
 
 @dataclass
-class ImageMoments(Record, tag="image_moments"):
-    layout: StackLayout
+class ImageMoments(Uncached):
+    layout: Layout
     pixels: Scatter | None  # each pixel's mean and variance
     sides: dict[str, Floats]  # Σ w(A − Ā)ᵀ(A − Ā) for "right", and of the transposes for "left"
 
     @classmethod
     def of(
         cls,
-        layout: StackLayout,
         table: Table,
         weights: Weights | None,
         sides: tuple[str, ...],
@@ -61,7 +66,7 @@ class ImageMoments(Record, tag="image_moments"):
     ) -> "ImageMoments":
         """`rounded` allows float32 products."""
         pixels = moments_of(table, weights, diagonal=True)
-        moments = cls(layout, pixels, {})
+        moments = cls(table.layout, pixels, {})
         if pixels is None:
             return moments
         # Exact products are about 128 or 0, and the mean is taken out afterwards.
@@ -72,7 +77,7 @@ class ImageMoments(Record, tag="image_moments"):
             mean = np.ascontiguousarray(facing(side, moments.mean))
             shift = np.full(mean.shape[-1], origin) if exact else mean
             matrix = -pixels.weight * line_scatter(mean - origin, None, "float64") if exact else 0
-            for rows, planes in layout.blocks(table, None if weights is None else 1 << 22):
+            for rows, planes in plane_blocks(table, None if weights is None else 1 << 22):
                 part = weights and weights.values[rows]
                 matrix += line_scatter(facing(side, planes), part, products, shift)
             moments.sides[side] = np.asarray(matrix)
@@ -93,8 +98,8 @@ class ImageMoments(Record, tag="image_moments"):
         gap = facing(side, self.planes_of(self.pixels.mean - point + self.pixels.mean_low))
         return self.sides[side] + self.pixels.weight * line_scatter(gap, None, "float64")
 
-    def merged(self, other: "ImageMoments") -> "ImageMoments":
-        layout, pixels = self.layout.merged(other.layout), merge(self.pixels, other.pixels)
+    def __add__(self, other: "ImageMoments") -> "ImageMoments":
+        layout, pixels = self.layout, merge(self.pixels, other.pixels)
         if pixels is None or self.pixels is None or other.pixels is None:
             return ImageMoments(layout, pixels, self.sides or other.sides)
         sides = {

@@ -1,13 +1,16 @@
 """`KernelTwoDPCA`: kernel PCA of the rows of images, through Nyström landmarks."""
 
-from dataclasses import dataclass
-from typing import Any, NoReturn, Self
+from dataclasses import KW_ONLY, dataclass
+from numbers import Real
+from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
 from .. import _memory, _native
 from .._attributes import frozen
 from .._data import arguments
+from .._data.layout import Layout
+from .._data.source import Source
 from .._data.table import Table
 from .._engine.affine import Affine, Linear
 from .._engine.eigensolver import eigh
@@ -16,11 +19,10 @@ from .._engine.rank import rank_of_matrix
 from .._engine.scatter import NonFiniteError, accumulate, merge, moments_of
 from .._engine.spectrum import orient
 from .._engine.task import enough
-from .._io.records import Record
-from .._types import Array, Data, Floats, cached
+from .._io.schema import Part
+from .._types import Array, Data, Floats, Shape, Uncached, cached
 from ._estimator import StackTransformer
-from ._summary import require_in_range
-from .stacks import StackLayout
+from ._summary import plane_blocks, require_in_range
 
 _KERNEL_VALUES = 1 << 19
 # Dividing by a fainter eigenvalue of the landmarks' kernel matrix would magnify rounding.
@@ -28,7 +30,7 @@ _FAINTEST = 1e-10
 
 
 @dataclass
-class Similarity(Record, tag="similarity"):
+class Similarity(Uncached):
     """The kernel between rows and the landmarks."""
 
     kind: str
@@ -61,9 +63,7 @@ class Similarity(Record, tag="similarity"):
 
 
 @dataclass
-class KernelState(Record, tag="kernel_twod_state"):
-    layout: StackLayout
-    flatten: bool
+class KernelMap(Uncached):
     mean: Floats  # flat, as an image is stored
     similarity: Similarity
     centre: Floats  # the rows' mean similarity to each landmark
@@ -80,17 +80,18 @@ def _centred_rows(planes: Array, mean: Floats) -> Floats:
     return materialize(Operand(planes, 3, np.ascontiguousarray(mean)))
 
 
-def _picked_rows(layout: StackLayout, table: Table, mean: Floats, picks: Array) -> Floats:
+def _picked_rows(table: Table, mean: Floats, picks: Array) -> Floats:
     """These centred rows, by their ascending numbers among all the images'."""
     image, channel, line = np.unravel_index(picks, (table.rows, *mean.shape[:2]))
     rows = np.empty((len(picks), mean.shape[2]))
-    for images, planes in layout.blocks(table):
+    for images, planes in plane_blocks(table):
         here = slice(*np.searchsorted(image, [images.start, images.stop]))
         rows[here] = planes[image[here] - images.start, channel[here], line[here]]
     return rows - mean[channel, line]
 
 
-class KernelTwoDPCA(StackTransformer[KernelState], tag="KernelTwoDPCA"):
+@dataclass(eq=False, repr=False)
+class KernelTwoDPCA(StackTransformer[KernelMap], kind="KernelTwoDPCA"):
     """Kernel PCA with each row of A − Ā as a sample. An H×W image gives (H, d).
 
     With every row as a landmark it is exact. Colour channels share the map, and keep their axis.
@@ -112,57 +113,72 @@ class KernelTwoDPCA(StackTransformer[KernelState], tag="KernelTwoDPCA"):
     (20, 12, 3)
     """
 
-    def __init__(
-        self,
-        n_components: int = 10,
-        *,
-        kernel: str = "rbf",
-        gamma: float | None = None,
-        degree: int = 3,
-        coef0: float = 1.0,
-        n_landmarks: int = 512,
-        image_shape: tuple[int, ...] | None = None,
-        flatten: bool = False,
-        channel_axis: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.n_landmarks = n_landmarks
-        self.image_shape = image_shape
-        self.flatten = flatten
-        self.channel_axis = channel_axis
-        self.random_state = random_state
+    n_components: int = 10
+    _: KW_ONLY
+    kernel: str = "rbf"
+    gamma: float | None = None
+    degree: int = 3
+    coef0: float = 1.0
+    n_landmarks: int = 512
+    image_shape: tuple[int, ...] | None = None
+    flatten: bool = False
+    channel_axis: int | None = None
+    random_state: Any = 0
 
-    def fit(self, X: Data, y: Data = None) -> Self:
+    _checks: ClassVar = {
+        "n_components": arguments.at_least(1),
+        "kernel": arguments.one_of("rbf", "poly"),
+        "gamma": arguments.or_none(arguments.positive),
+        "degree": arguments.at_least(1, 100),
+        "coef0": arguments.number,
+        "n_landmarks": arguments.at_least(1),
+    }
+    _schema: ClassVar = {
+        "summary": type(None),
+        "solution": Part(
+            KernelMap,
+            mean="D",
+            similarity=Part(
+                Similarity, kind=str, gamma=Real, degree=int, coef0=Real, landmarks="m W"
+            ),
+            centre="m",
+            weights="d m",
+            variances="d",
+            total=Real,
+        ),
+    }
+
+    def fit(self, X: Data, y: Data = None) -> Self:  # type: ignore[override]
         """Learn from a stack or list of images, or from flat rows."""
-        kind = arguments.choice("kernel", self.kernel, ("rbf", "poly"))
-        gamma = arguments.optional(arguments.positive, "gamma", self.gamma)
-        degree = arguments.integer("degree", self.degree, 1, 100)
-        coef0, flatten = (
-            arguments.number("coef0", self.coef0),
-            arguments.flag("flatten", self.flatten),
-        )
-        layout, table = StackLayout.of(X, self.image_shape, self.channel_axis, True)
+        return self._adopt(self._learned(X, False)[0])
+
+    def _source(self, data: Data, layout: Layout | None, start: int | None, shown: bool) -> Source:
+        return super()._source(data, layout, start, shown).gathered()
+
+    def _fit(self, source: Source, **per_sample: Data) -> None:
+        if not source.rereadable or per_sample.get("sample_weight") is not None:
+            raise TypeError(
+                "KernelTwoDPCA reads its images several times, and takes no weights. Pass them in "
+                "one array, not an iterator."
+            )
+        table, layout = source.piece, source.piece.layout
         pixels = enough(moments_of(table, None, diagonal=True), 1)
         require_in_range(pixels)
         mean, lines = layout.as_planes(pixels.mean[None])[0], layout.planes[0] * layout.planes[1]
         rows = table.rows * lines
-        most = min(rows, arguments.integer("n_landmarks", self.n_landmarks, 1))
+        most = min(rows, self.n_landmarks)
         count = arguments.integer("n_components", self.n_components, 1, most)
         _memory.require(64 * most**2, f"A kernel matrix of {most} landmarks", "Lower n_landmarks.")
 
-        rng = np.random.default_rng(arguments.seed(self.random_state))
-        landmarks = _picked_rows(
-            layout, table, mean, np.sort(rng.choice(rows, most, replace=False))
+        rng = np.random.default_rng(self.random_state)
+        landmarks = _picked_rows(table, mean, np.sort(rng.choice(rows, most, replace=False)))
+        gamma = self.gamma or rows / (float(pixels.diagonal.sum()) or rows)
+        similarity, scatter = (
+            Similarity(self.kernel, gamma, self.degree, self.coef0, landmarks),
+            None,
         )
-        gamma = gamma or rows / (float(pixels.diagonal.sum()) or rows)
-        similarity, scatter = Similarity(kind, gamma, degree, coef0, landmarks), None
         try:
-            for _, planes in layout.blocks(table, _block_values(layout, most)):
+            for _, planes in plane_blocks(table, _block_values(layout, most)):
                 block = similarity.to(_centred_rows(planes, mean))
                 scatter = merge(scatter, accumulate(Operand(block), None))
         except NonFiniteError:
@@ -180,16 +196,9 @@ class KernelTwoDPCA(StackTransformer[KernelState], tag="KernelTwoDPCA"):
             variances[:live], weights[:live] = values[:live], product(axes[:live], root)
             orient(weights)
             total = float(np.maximum(values, 0).sum())
-        self._state = KernelState(
-            layout, flatten, pixels.mean, similarity, scatter.mean, weights, variances, total
-        )
-        return self
+        self._solved = KernelMap(pixels.mean, similarity, scatter.mean, weights, variances, total)
 
-    def fit_transform(self, X: Data, y: Data = None) -> Any:
-        """`fit(X).transform(X)`."""
-        return self._fit_then_transform(X)
-
-    def partial_fit(self, X: Data, y: Data = None) -> NoReturn:
+    def partial_fit(self, X: Data, y: Data = None) -> NoReturn:  # type: ignore[override]
         """Raises: the kernel depends on the mean of all the images."""
         raise ValueError(
             "KernelTwoDPCA can't learn by batches, since its kernel depends on the mean of all the "
@@ -201,19 +210,11 @@ class KernelTwoDPCA(StackTransformer[KernelState], tag="KernelTwoDPCA"):
         raise ValueError("Kernel features have no inverse. To reconstruct images, use TwoDPCA.")
 
     @property
-    def _layout(self) -> StackLayout:
-        return self._fitted.layout
+    def _result_shape(self) -> Shape:
+        return self._layout.shape_of(self._layout.planes[1], self.n_components_)
 
-    @property
-    def _result_size(self) -> tuple[int, int]:
-        return self._layout.planes[1], self.n_components_
-
-    @property
-    def _flattens(self) -> bool:
-        return self._fitted.flatten
-
-    def _encode(self, table: Table, unbatched: bool, out: Any) -> Any:
-        state, layout = self._fitted, self._layout
+    def _map(self, table: Table, out: Any) -> Any:
+        state, layout = self._solution, self._layout
         table.require_finite()  # an infinite row would just be unlike every landmark
         mean = layout.as_planes(state.mean[None])[0]
 
@@ -223,42 +224,40 @@ class KernelTwoDPCA(StackTransformer[KernelState], tag="KernelTwoDPCA"):
                 values.reshape(*planes.shape[:3], values.shape[1]), 3, results
             )
 
-        shapes = (layout.table.sample_shape, layout.shape_of(*self._result_size))
-        return self._map(
-            table, unbatched, shapes, _block_values(layout, len(state.centre)), step, out
-        )
+        most = max(1, _block_values(layout, len(state.centre)) // layout.features)
+        return self._write(table, (layout.sample_shape, self._result_shape), most, step, out)
 
     @property
     def mean_(self) -> Floats:
         """The image that is subtracted from each."""
-        return frozen(self._fitted.mean.reshape(self._layout.table.sample_shape))
+        return frozen(self._solution.mean.reshape(self._fitted._layout.sample_shape))
 
     @property
     def gamma_(self) -> float:
         """The gamma in use."""
-        return self._fitted.similarity.gamma
+        return self._solution.similarity.gamma
 
     @property
     def landmarks_(self) -> Floats:
         """(m, W) The centred rows that span the feature space."""
-        return frozen(self._fitted.similarity.landmarks)
+        return frozen(self._solution.similarity.landmarks)
 
     @property
     def n_components_(self) -> int:
         """d."""
-        return len(self._fitted.variances)
+        return len(self._solution.variances)
 
     @property
     def explained_variance_(self) -> Floats:
         """(d,) The variance of each feature over the training rows. A null one's is 0."""
-        return self._fitted.variances.copy()
+        return self._solution.variances.copy()
 
     @property
     def explained_variance_ratio_(self) -> Floats:
         """(d,) Their shares of the variance within the landmarks' span."""
-        return self._fitted.variances / (self._fitted.total or 1.0)
+        return self._solution.variances / (self._solution.total or 1.0)
 
 
-def _block_values(layout: StackLayout, landmarks: int) -> int:
+def _block_values(layout: Layout, landmarks: int) -> int:
     """How many pixels to take at a time, so that their rows' similarities are a few MB."""
     return layout.planes[2] * max(2 * landmarks, _KERNEL_VALUES // max(landmarks, layout.planes[2]))

@@ -1,33 +1,50 @@
 """`TwoDPCA`: principal components of images taken as matrices."""
 
 import functools
-import math
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass
+from numbers import Real
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from .. import _memory
 from .._attributes import frozen
-from .._data import arguments, chunked
-from .._data.table import Table, is_stream
-from .._engine.apply import refuse
+from .._data import arguments
+from .._data.source import Source
+from .._data.table import Table
+from .._data.writer import mapped, refuse
 from .._engine.gains import GainRule
 from .._engine.operand import Operand, materialize
-from .._engine.scatter import Weights
+from .._engine.tally import weights_for
 from .._engine.task import enough
+from .._errors import not_fitted
+from .._io.parts import LAYOUT, moments
+from .._io.schema import Part, present
 from .._torch import checked_scale, torch_modules
-from .._types import Array, Data, Floats
+from .._types import Array, Data, Floats, Shape
 from ._estimator import StackTransformer
-from ._sides import BLOCK_VALUES, Bases, Source, run_steps
-from ._summary import rounds, sides_for
-from .stacks import StackLayout
-from .state import TwoDSettings, TwoDState, accumulated
+from ._sides import BLOCK_VALUES, Bases, Basis, projected_scatter, run_steps
+from ._summary import ImageMoments, plane_blocks, require_in_range, rounds, sides_for
 
 
-class TwoDPCA(StackTransformer[TwoDState], tag="TwoDPCA"):
+def _one_or_two_counts(name: str, value: Any) -> Any:
+    if isinstance(value, (tuple, list)):
+        return tuple(map(arguments.components, value))
+    return arguments.components(value)
+
+
+def _basis(count: str, length: str) -> Part:
+    return Part(Basis, components=f"{count} {length}", variances=count, total=Real).or_none
+
+
+@dataclass(eq=False, repr=False)
+class TwoDPCA(StackTransformer[Bases], kind="TwoDPCA"):
     """Projects each image A on the eigenvectors of G = Σ(A − Ā)ᵀ(A − Ā)/(N − ddof).
 
     G is only as wide as an image, so few images estimate it well (Yang and others, 2004). Colour
     channels share the bases, and keep their axis.
+
+    Refining "both" sides rereads the images, so `partial_fit` and a fit on an iterator skip it.
 
     Args:
         n_components: A count, a share of the variance, or None for all. For "both", one such value
@@ -50,173 +67,146 @@ class TwoDPCA(StackTransformer[TwoDState], tag="TwoDPCA"):
     (20, 4, 3)
     """
 
-    def __init__(
-        self,
-        n_components: Any = 0.95,
-        *,
-        side: str = "right",
-        max_iter: int = 20,
-        tol: float = 1e-8,
-        center: bool = True,
-        image_shape: tuple[int, ...] | None = None,
-        flatten: bool = False,
-        channel_axis: int | None = None,
-        ddof: float = 1,
-    ) -> None:
-        self.n_components = n_components
-        self.side = side
-        self.max_iter = max_iter
-        self.tol = tol
-        self.center = center
-        self.image_shape = image_shape
-        self.flatten = flatten
-        self.channel_axis = channel_axis
-        self.ddof = ddof
+    n_components: Any = 0.95
+    _: KW_ONLY
+    side: str = "right"
+    max_iter: int = 20
+    tol: float = 1e-08
+    center: bool = True
+    image_shape: tuple[int, ...] | None = None
+    flatten: bool = False
+    channel_axis: int | None = None
+    ddof: float = 1
 
-    def _settings(self) -> TwoDSettings:
-        side = arguments.choice("side", self.side, ("right", "left", "auto", "both"))
+    _checks: ClassVar = {
+        "n_components": _one_or_two_counts,
+        "side": arguments.one_of("right", "left", "auto", "both"),
+        "max_iter": arguments.integer,
+        "tol": arguments.number,
+        "center": arguments.flag,
+    }
+    _schema: ClassVar = {
+        "summary": Part(
+            ImageMoments,
+            layout=LAYOUT,
+            pixels=moments("D"),
+            sides=Part(present, left="H H?", right="W W?"),
+        ),
+        "solution": Part(
+            Bases,
+            mean="C H W",
+            sides=Part(present, left=_basis("l", "H"), right=_basis("r", "W")),
+            rounds=int,
+        ).or_none,
+    }
+
+    def _rule(self, side: str) -> GainRule:
         wanted = self.n_components
-        if not isinstance(wanted, (tuple, list)):
-            wanted = (wanted, wanted)
-        elif side != "both" or len(wanted) != 2:
+        if not isinstance(wanted, tuple):
+            return GainRule(wanted)
+        if self.side != "both" or len(wanted) != 2:
             raise ValueError(f"n_components={wanted!r} must be (left, right), with side='both'.")
-        left, right = (GainRule(arguments.components(value)) for value in wanted)
-        return TwoDSettings(
-            {"left": left, "right": right},
-            side,
-            arguments.flag("center", self.center),
-            arguments.number("ddof", self.ddof),
-            arguments.flag("flatten", self.flatten),
-            self.image_shape,
-            self.channel_axis,
-        )
+        return GainRule(wanted[side == "right"])
 
-    def fit(
-        self, X: Data, y: Data = None, *, sample_weight: Data = None, progress: bool = False
-    ) -> Self:
-        """Learn from a stack or list of images, flat rows, a Dask array, or an iterator of batches.
+    def _summarise(
+        self, table: Table, sample_weight: Data = None, rounded: bool = False
+    ) -> ImageMoments:
+        sides = sides_for(self.side, planes := table.layout.planes)
+        for side in sides:
+            length, wanted = planes[1 + (side == "right")], self._rule(side).n_components
+            _memory.require(48 * length**2, f"A G matrix of {length} rows", "Try the other side.")
+            if isinstance(wanted, int) and wanted > length:
+                raise ValueError(f"n_components={wanted} is more than the {side} side's {length}.")
+        return ImageMoments.of(table, weights_for(table, sample_weight), sides, rounded)
 
-        An iterator is read once, so "both" sides are then not refined.
-        """
-        settings = self._settings()
-        most, tol = (
-            arguments.integer("max_iter", self.max_iter),
-            arguments.number("tol", self.tol),
-        )
-        rounded = False
-        if is_stream(X) or chunked.is_dask(X):
-            X, moments = accumulated(settings, None, X, sample_weight, progress)
-        else:
-            moments, table = settings.moments_of(
-                None, True, X, sample_weight, progress, rounded=True
-            )
-            rounded = moments.pixels is not None and rounds(table, moments.pixels)
-            X = table.data
-        pixels = enough(moments.pixels if moments else None, settings.ddof)
-        assert moments is not None
-        state = TwoDState(settings, moments)
-        bases = state.solved()
-        if settings.side == "both" and X is not None:
-            weights = [
-                w if w is None else Weights.repeats(w) for w in chunked.weights(X, sample_weight)
-            ]
-            source = Source(X, moments.layout, weights, rounded)
-            state.bases = bases.refined(source, pixels.divisor(settings.ddof), most, tol)
-        self._state = state
-        return self
-
-    def partial_fit(self, X: Data, y: Data = None, *, sample_weight: Data = None) -> Self:
-        """Add a batch of any size, exactly.
-
-        For "both" sides the result is that of `max_iter=0`, since refining rereads the images.
-        """
-        settings, earlier = self._settings(), self._state.moments if self._state else None
-        needed = sides_for(settings.side, earlier.layout.planes) if earlier else ()
-        if earlier and earlier.pixels and not set(needed) <= set(earlier.sides):
+    def _continues(self, earlier: Self) -> None:
+        super()._continues(earlier)
+        needed = sides_for(self.side, earlier._layout.planes)
+        if self._summary.pixels and not set(needed) <= set(self._summary.sides):
             raise ValueError("partial_fit can't add another side. Call fit to start again.")
-        _, moments = accumulated(settings, earlier, X, sample_weight, False)
-        self._state = TwoDState(settings, moments) if moments else None
-        return self
 
-    def fit_transform(self, X: Data, y: Data = None, *, sample_weight: Data = None) -> Any:
-        """`fit(X).transform(X)`."""
-        return self._fit_then_transform(X, sample_weight=sample_weight)
+    def _solve(self) -> Bases:
+        summary = self._summary
+        require_in_range(enough(summary.pixels, self.ddof, not_fitted))
+        sides = {
+            side: Basis.of(summary, side, self._rule(side), self.center, self.ddof)
+            for side in sides_for(self.side, summary.layout.planes)
+        }
+        return Bases(summary.mean * self.center, sides)
+
+    def _fit(self, source: Source, **weights: Data) -> None:
+        """Images that can be read again allow float32 products, and refining."""
+        self._summary = source.fold(
+            functools.partial(self._summarise, rounded=source.whole), **weights
+        )
+        if self.side != "both" or not source.rereadable:
+            return
+        bases, pixels = self._solve(), self._summary.pixels
+        rounded = source.whole and rounds(source.piece, pixels)
+
+        def covariance(other: Bases, side: str) -> Floats:
+            summarise = functools.partial(projected_scatter, other, side, rounded)
+            return source.fold(summarise, **weights) / pixels.divisor(self.ddof)
+
+        self._solved = bases.refined(covariance, self.max_iter, self.tol)
 
     @property
-    def _layout(self) -> StackLayout:
-        return self._fitted.moments.layout
+    def _result_shape(self) -> Shape:
+        return self._layout.shape_of(*self._solution.size())
 
-    @property
-    def _bases(self) -> Bases:
-        return self._fitted.solved()
-
-    @property
-    def _result_size(self) -> tuple[int, int]:
-        return self._bases.size()
-
-    @property
-    def _flattens(self) -> bool:
-        return self._fitted.settings.flatten
-
-    def _run(self, table: Table, unbatched: bool, inverse: bool, out: Any) -> Any:
-        steps = self._bases.backward if inverse else self._bases.forward
-        image, result = self._layout.table.sample_shape, self._layout.shape_of(*self._result_size)
-        shapes = (result, image) if inverse else (image, result)
-        values = None if len(steps) == 1 else BLOCK_VALUES * table.features // self.n_features_in_
-        return self._map(table, unbatched, shapes, values, functools.partial(run_steps, steps), out)
-
-    def _encode(self, table: Table, unbatched: bool, out: Any) -> Any:
-        return self._run(table, unbatched, False, out)
+    def _map(self, table: Table, out: Any, inverse: bool = False) -> Any:
+        steps = self._solution.backward if inverse else self._solution.forward
+        shapes = (self._layout.sample_shape, self._result_shape)
+        most = None if len(steps) == 1 else max(1, BLOCK_VALUES // self._layout.features)
+        run = functools.partial(run_steps, steps)
+        return self._write(table, (shapes[1], shapes[0]) if inverse else shapes, most, run, out)
 
     def inverse_transform(self, X: Data, *, out: Any = None) -> Any:
         """The reconstructed images, as flat rows if `flatten` is set."""
-        shape = self._layout.shape_of(*self._result_size)
-        if chunked.is_dask(X):
-            return self._lazily(X, shape, "inverse_transform", out)
-        table = Table(X)
-        return self._run(table, self._layout.table.arrange(table, shape, "TwoDPCA"), True, out)
+        fitted = self._fitted
+
+        def open(data: Data) -> Table:
+            return fitted._layout.arrange(Table(data), fitted._result_shape, "TwoDPCA")
+
+        return mapped(X, open, functools.partial(fitted._map, inverse=True), out, False)
 
     def reconstruction_error(self, X: Data) -> Any:
         """Each image's squared Frobenius distance from its reconstruction."""
-        layout, bases = self._layout, self._bases
-        table, unbatched = layout.table.admit(X, "TwoDPCA")
+        fitted = self._fitted
+        table, bases = fitted._admitted(X), fitted._solution
         errors, mean = np.empty(table.rows), np.ascontiguousarray(bases.mean).ravel()
-        for rows, planes in layout.blocks(table, BLOCK_VALUES // 8):
+        for rows, planes in plane_blocks(table, BLOCK_VALUES // 8):
             kept = np.empty((*planes.shape[:2], *bases.size()))
             if not run_steps(bases.forward, planes, kept):
                 refuse(table, kept.dtype)
-            centred, kept = (
-                materialize(Operand(planes, 1, mean)),
-                kept.reshape(len(kept), math.prod(kept.shape[1:])),
-            )
-            errors[rows] = np.einsum("ij,ij->i", centred, centred) - np.einsum(
-                "ij,ij->i", kept, kept
-            )
-        return np.maximum(errors[0] if unbatched else errors, 0)
+            centred = materialize(Operand(planes, 1, mean))
+            errors[rows] = np.einsum("ij,ij->i", centred, centred)
+            errors[rows] -= np.einsum("ijkl,ijkl->i", kept, kept)
+        return np.maximum(errors[0] if table.unbatched else errors, 0)
 
     def to_torch(self, *, input_scale: float | None = None, channels_first: bool = False) -> Any:
         """`transform` as a frozen float32 `torch.nn.Module`. The arguments are as for `PCA`."""
-        shape = self._layout.table.sample_shape
-        scale = checked_scale(input_scale, self._layout.table.eight_bit)
-        last = len(shape) == 3 and not self._layout.channels_first
+        layout = self._fitted._layout
+        shape, scale = layout.sample_shape, checked_scale(input_scale, layout)
+        last = len(shape) == 3 and not layout.channels_first
         bases = {"left": self.left_components_, "right": self.right_components_}
         return torch_modules().TwoD(
-            shape, last, self._flattens, channels_first, scale, self.mean_, **bases
+            shape, last, self._fitted.flatten, channels_first, scale, self.mean_, **bases
         )
 
     def _each_side(self, value_of: Any) -> Any:
-        values = tuple(value_of(basis) for _, basis in sorted(self._bases.sides.items()))
+        values = tuple(value_of(basis) for _, basis in sorted(self._solution.sides.items()))
         return values if len(values) == 2 else values[0]
 
     def _components(self, side: str) -> Floats | None:
-        basis = self._bases.sides.get(side)
+        basis = self._solution.sides.get(side)
         return frozen(basis.components) if basis else None
 
     @property
     def mean_(self) -> Array:
         """The image that is subtracted from each."""
-        mean, layout = self._bases.mean, self._layout
-        if len(layout.table.sample_shape) == 2:
+        mean, layout = self._solution.mean, self._fitted._layout
+        if len(layout.sample_shape) == 2:
             return frozen(mean[0])
         return frozen(mean if layout.channels_first else mean.transpose(1, 2, 0))
 
@@ -248,4 +238,4 @@ class TwoDPCA(StackTransformer[TwoDState], tag="TwoDPCA"):
     @property
     def n_iter_(self) -> int:
         """The rounds of refining that were run."""
-        return self._bases.rounds
+        return self._solution.rounds

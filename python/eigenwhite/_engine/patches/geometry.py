@@ -5,10 +5,13 @@ import numpy as np
 from ..._types import Array, Shape
 
 
+def grid_of(image: Shape, size: Shape, stride: Shape) -> tuple[int, int]:
+    """How many patches fit down and across an image of this size."""
+    return (image[0] - size[0]) // stride[0] + 1, (image[1] - size[1]) // stride[1] + 1
+
+
 def positions(pixels: Array, size: Shape, stride: Shape = (1, 1)) -> tuple[int, int]:
-    """How many patches fit down and across."""
-    height, width = pixels.shape[1:3]
-    return (height - size[0]) // stride[0] + 1, (width - size[1]) // stride[1] + 1
+    return grid_of(pixels.shape[1:], size, stride)
 
 
 def windows(pixels: Array, size: Shape, stride: Shape = (1, 1)) -> Array:

@@ -4,14 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._data.images import Images, Stack, is_collection
+from ..._data.images import Images, Stack, is_collection, one_for_each
 from ..._data.values import as_array, readable
 from ..._types import Array, Data, Shape
-
-
-def one_for_each(shape: Shape) -> bool:
-    """Whether an array of this shape holds a plane for each image, and not one for all."""
-    return shape[2:] not in ((), (1,))
 
 
 class Overlay:
@@ -23,18 +18,18 @@ class Overlay:
         if not isinstance(self._planes, list):
             planes = readable(self._planes, name)
             if planes.ndim >= 2 and not one_for_each(planes.shape):
-                planes = np.broadcast_to(planes, (images.count, *planes.shape))
+                planes = np.broadcast_to(planes, (images.rows, *planes.shape))
             if planes.ndim == 4 and 1 in (planes.shape[3], planes.shape[1]):  # a channel axis
                 planes = planes[..., 0] if planes.shape[3] == 1 else planes[:, 0]
-            if planes.ndim != 3 or (len(planes) != images.count and planes.shape[2] in (3, 4)):
+            if planes.ndim != 3 or (len(planes) != images.rows and planes.shape[2] in (3, 4)):
                 raise ValueError(
                     f"{name} has shape {planes.shape}, which doesn't fit image {images.first}. "
                     "Give (rows, columns), or one such plane for each image."
                 )
             self._planes = planes
-        if len(self._planes) != images.count:
+        if len(self._planes) != images.rows:
             raise ValueError(
-                f"{name} has {len(self._planes)} planes for {images.count} image(s). Give one for "
+                f"{name} has {len(self._planes)} planes for {images.rows} image(s). Give one for "
                 "each image, or a single 2-D array for all."
             )
 

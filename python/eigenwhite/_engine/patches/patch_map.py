@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from ..._data import arguments
-from ..._data.image_layout import ImageLayout
 from ..._data.images import Images, Stack
 from ..._types import FLOAT32, FLOAT64, Array, Floats, Shape, cached
 from ..affine import Affine, Linear
@@ -14,7 +13,7 @@ from ..operand import NO_CLIP, Preparation, product
 from .blend import blend, tapers
 from .convolution import Convolution
 from .filter_bank import FilterBank, best_run
-from .geometry import positions, windows
+from .geometry import grid_of, positions, windows
 
 # Preparing the faster routes costs about as much as this many patches.
 _FEWEST_PATCHES = 1000
@@ -68,13 +67,12 @@ class PatchMap:
         linear = self.affine.preparation is None
         return linear and stride == (1, 1) and down * across >= _FEWEST_PATCHES / len(pixels)
 
-    def project(self, images: Images, layout: ImageLayout, stride: Any, out: Any = None) -> Any:
+    def project(self, images: Images, stride: Any, out: Any = None) -> Any:
         """(rows, columns, k) for each image."""
         steps = arguments.pair("stride", stride)
 
-        def shape_of(stack: Stack) -> Shape:
-            layout.admit(stack, self.size)
-            return (*positions(stack.pixels, self.size, steps), self.matrix.shape[1])
+        def shape_of(size: Shape) -> Shape:
+            return (*grid_of(size, self.size, steps), self.matrix.shape[1])
 
         return images.map(lambda stack, part: self._project(stack, steps, part), shape_of, out)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._data.images import Images, Stack, bands
-from ..._types import Array, Floats, Shape
+from ..._types import Array, Data, Floats, Shape
 from .geometry import positions
 from .masks import PatchWeights, StackWeights
 
@@ -33,14 +33,28 @@ def draw(total: int, count: int, rng: np.random.Generator) -> Array:
     return np.delete(drawn, rng.choice(len(drawn), len(drawn) - count, replace=False))
 
 
+def drawn(counts: list[int], most: int, rng: np.random.Generator) -> list[Array | None]:
+    """For pieces with these numbers of patches, the ranks in each of at most so many in all."""
+    if most >= sum(counts):
+        return [None] * len(counts)
+    ranks, starts = draw(sum(counts), most, rng), np.cumsum([0, *counts[:-1]])
+    return list(map(np.subtract, np.split(ranks, np.searchsorted(ranks, starts[1:])), starts))
+
+
 class Selection:
     """Yields `Patches`, a bounded number at a time, as often as it is iterated."""
 
     def __init__(
-        self, images: Images, size: Shape, weights: PatchWeights, ranks: Array | None
+        self,
+        images: Images,
+        size: Shape,
+        mask: Data = None,
+        exclude: Data = None,
+        ranks: Array | None = None,
     ) -> None:
         """`ranks` are the places of the drawn patches among those that have weight."""
-        self.images, self._size, self.weights, self._ranks = images, size, weights, ranks
+        self.images, self._size, self._ranks = images, size, ranks
+        self.weights = PatchWeights(images, size, mask, exclude)
 
     def count(self) -> int:
         """How many patches have weight."""

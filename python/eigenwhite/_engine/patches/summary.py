@@ -2,19 +2,17 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ... import _memory
-from ..._data.image_layout import ImageLayout
-from ..._data.images import Images, Stack
+from ..._data.images import Stack
 from ..._data.values import RESULT, roundoff_of
 from ..._types import FLOAT32, Array, Floats, Shape
 from .. import precision, survey
 from ..operand import Operand, Preparation
 from ..scatter import NonFiniteError, Scatter, Weights, accumulate, merge
-from ..task import Task
 from . import lags
 from .geometry import windows
 from .selection import Patches, Selection
@@ -28,27 +26,17 @@ def require_room(features: int) -> None:
     )
 
 
-def admitted(
-    earlier: ImageLayout | None,
-    images: Images,
-    size: Shape,
-    task: Task,
-    what: str,
-    scan: bool = False,
-) -> ImageLayout | None:
-    """Check training images, and give the layout with them included.
+@dataclass
+class PatchSummary:
+    # Of the raw patches, since the preparation is linear; but after it if contrast is normalised.
+    scatter: Scatter | None = None
+    pixels: Scatter | None = None  # of the channels, if they are standardised
+    contrast_eps: float | None = None
+    batches: int = 0
 
-    `scan` checks that every pixel is finite, in the same pass.
-    """
-    layout = ImageLayout.including(earlier, images)
-    if layout is not None:
-        for stack in images.stacks():
-            layout.admit(stack, size, what)
-            if scan:
-                stack.require_finite()
-        require_room(features := math.prod(size) * layout.channels)
-        task.require_components(features, f"a {what}")
-    return layout
+    def __add__(self, later: "PatchSummary") -> "PatchSummary":
+        pixels = merge(self.pixels, later.pixels)
+        return replace(self, scatter=merge(self.scatter, later.scatter), pixels=pixels)
 
 
 def moments_in(

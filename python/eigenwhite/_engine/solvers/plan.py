@@ -101,23 +101,21 @@ def walk(plan: Plan, problem_for: Callable[[Needs], Problem]) -> tuple[Problem, 
     raise np.linalg.LinAlgError(f"No solver keeps the accuracy promise: {'; '.join(reasons)}.")
 
 
-def decompose(
-    task: Task, table: Table, weights: Weights | None, plan: Plan | None = None
-) -> tuple[Problem, Spectrum]:
+def decompose(task: Task, table: Table, weights: Weights | None) -> tuple[Problem, Spectrum]:
     """A table's spectrum, whatever wild samples have done to it."""
 
     def problem_for(needs: Needs) -> Problem:
         scatter = moments_of(table, weights, needs == "variances", needs == "rounded")
         return Problem(enough(scatter, task.ddof), task, table, weights)
 
-    return walk(plan or plan_for(task, table), problem_for)
+    return walk(plan_for(task, table), problem_for)
 
 
 def solve_table(
-    task: Task, table: Table, weights: Weights | None = None, plan: Plan | None = None
+    task: Task, table: Table, weights: Weights | None = None
 ) -> tuple[Spectrum, Scatter | None]:
     """The spectrum, and the moments if they are ones that more samples can be added to."""
-    problem, spectrum = decompose(task, table, weights, plan)
+    problem, spectrum = decompose(task, table, weights)
     scatter = problem.scatter if task.diagonal or problem.scatter.matrix.ndim == 2 else None
     return unswamped(problem, spectrum), scatter
 

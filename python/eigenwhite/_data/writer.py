@@ -1,0 +1,209 @@
+"""Results, into a new array, the caller's `out`, or a lazy Dask array."""
+
+import functools
+import math
+import mmap
+import os
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn, cast
+
+import numpy as np
+
+from .. import _memory, _native
+from .._types import FLOAT32, FLOAT64, Array, Data, Shape
+from .source import alone, in_whole_samples, is_dask
+from .table import Block, Table, require_known_shape
+from .values import RESULT
+
+# step(which samples, their values, where their results go) says whether those came out finite.
+Step = Callable[[slice, Any, Array], bool]
+Read = Callable[[int | None], Iterable[Block]]
+
+_BUFFER_VALUES = 1 << 20
+
+
+def checked_output(out: Any, shape: Shape, dtype: np.dtype[Any]) -> Any:
+    """`out` if it can take a result of this shape and dtype, or a new array for None."""
+    if out is None:
+        size = dtype.itemsize * math.prod(shape)
+        _memory.require(size, "The result", "Pass a memory map as out=, or work in batches.")
+        return np.empty(shape, dtype)
+    if not isinstance(getattr(out, "dtype", None), np.dtype) or not hasattr(out, "__setitem__"):
+        raise TypeError(f"out must be an array, not {type(out).__name__}.")
+    if out.shape != shape:
+        raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}.")
+    if out.dtype not in (FLOAT32, FLOAT64):
+        raise TypeError(f"out has dtype {out.dtype}, but must be float32 or float64.")
+    if isinstance(out, np.ndarray):
+        if not out.flags.writeable:
+            raise ValueError("out is read-only. Pass a writeable array.")
+        if out.size and any(s == 0 and n > 1 for s, n in zip(out.strides, shape, strict=True)):
+            raise ValueError("out is a broadcast view. Pass an array with its own memory.")
+    return out
+
+
+def refuse(table: Table, dtype: np.dtype[Any]) -> NoReturn:
+    """Say why a result wasn't finite."""
+    table.require_finite()
+    raise ValueError(
+        f"The result for {table.name} overflows {dtype}. Check that it is on the scale of the "
+        "training data."
+    )
+
+
+def write(
+    table: Table,
+    sample_shape: Shape,
+    step: Step,
+    out: Any = None,
+    most: int | None = None,
+    read: Read | None = None,
+) -> Any:
+    """A result of this shape for each sample, laid out as the table is. `most` limits a block."""
+    shape, dtype, read = table.shape_with(sample_shape), RESULT[table.dtype], read or table.blocks
+    result = checked_output(out, shape[1:] if table.unbatched else shape, dtype)
+    target = result[np.newaxis] if table.unbatched and isinstance(result, np.ndarray) else result
+    overlap = None if out is None else _overlap(table, target)
+    if out is None or (overlap is None and out.dtype == dtype):
+        for key, rows, block in read(most):
+            if not step(rows, block, table.samples_first(target[key] if key else target)):
+                refuse(table, dtype)
+    elif overlap == "shifted" or table.unbatched:
+        _memory.require(
+            2 * dtype.itemsize * math.prod(shape),
+            "A result that overlaps its input in another place",
+            "Pass the input itself as out=, or a separate array.",
+        )
+        result[...] = _narrowed(
+            write(table, sample_shape, step, None, most, read), out.dtype, table
+        )
+    else:
+        if overlap == "same":
+            table.require_finite()  # before any of the input is overwritten
+        buffered = max(1, _BUFFER_VALUES // max(table.features, math.prod(sample_shape)))
+        _through_buffers(table, step, read(min(most or buffered, buffered)), out)
+    return result
+
+
+def _through_buffers(table: Table, step: Step, blocks: Iterable[Block], out: Any) -> None:
+    """Each block is read and mapped before it is written, so `out` may be the input."""
+    done = begun = 0
+    dtype = np.promote_types(RESULT[table.dtype], out.dtype)
+    try:
+        for key, rows, block in blocks:
+            extents = [len(range(n)[part]) for n, part in zip(out.shape, key, strict=False)]
+            buffer = np.empty((*extents, *out.shape[len(key) :]), dtype)
+            if not step(rows, block, table.samples_first(buffer)):
+                refuse(table, dtype)
+            buffer, begun = _narrowed(buffer, out.dtype, table), rows.stop
+            out[key] = buffer
+            done = begun
+    except BaseException as error:
+        if begun:
+            unsure = f", and those up to {begun} may be" * (begun > done)
+            note = f"The first {done} of {table.rows} rows are done and written to out{unsure}."
+            if type(error) is ValueError:
+                raise ValueError(f"{error} {note}") from None
+            error.add_note(note)
+        raise
+
+
+def _narrowed(values: Array, dtype: np.dtype[Any], table: Table) -> Array:
+    try:
+        with np.errstate(over="raise"):
+            return values.astype(dtype, copy=False)
+    except FloatingPointError:
+        refuse(table, dtype)
+
+
+def _place(array: Array) -> tuple[Any, int]:
+    """The file or the allocation that an array lies in, and where in that it starts."""
+    root = array
+    while isinstance(root.base, np.ndarray):
+        root = root.base
+    if not isinstance(getattr(root.base, "obj", root.base), mmap.mmap):
+        return id(root), array.ctypes.data
+    name = getattr(root, "filename", None)
+    # Maps whose file isn't known may all be of one file.
+    file = os.stat(name)[1:3] if name and os.path.exists(name) else "a file"
+    return file, getattr(root, "offset", 0) + array.ctypes.data - root.ctypes.data
+
+
+def _overlap(table: Table, out: Any) -> str | None:
+    """None if a kernel can write to `out` while it reads the table.
+
+    "same" if each result lands on its own sample, and "shifted" if it may land on another.
+    """
+    if not isinstance(out, np.ndarray) or out.size == 0:
+        return "unknown"
+    resident = isinstance(table.data, np.ndarray)
+    data = table.data if resident else next(iter(table.parts()))
+    (file, start), (out_file, out_start) = _place(data), _place(out)
+    if file == out_file and resident:
+        low, high = np.subtract(np.lib.array_utils.byte_bounds(data), data.ctypes.data - start)
+        first, last = np.subtract(np.lib.array_utils.byte_bounds(out), out.ctypes.data - out_start)
+        shared = low < last and first < high
+    else:
+        shared = file == out_file or np.may_share_memory(data, out)
+    if not shared:
+        return None if resident else "unknown"
+    return "same" if (start, data.strides) == (out_start, out.strides) else "shifted"
+
+
+def mapped(
+    data: Data, open: Callable[[Data], Any], run: Callable[[Any, Any], Any], out: Any, shown: bool
+) -> Any:
+    """run(open(data), out). For a Dask array that happens to each chunk, once it is computed."""
+    if not is_dask(data):
+        piece = open(data)
+        piece.progress = shown
+        return run(piece, out)
+    piece, array = in_whole_samples(data, open)
+    result = _lazy(array, lambda chunk: run(open(chunk), None), piece.sample_axes)
+    return result if out is None else _computed_into(result, out)
+
+
+def _lazy(array: Any, function: Callable[[Array], Array], sample_axes: list[int]) -> Any:
+    import dask
+
+    # One sample of zeros checks the input now, and gives the shape of a result.
+    shape = [1 if axis in sample_axes else n for axis, n in enumerate(array.shape)]
+    example = function(np.broadcast_to(np.zeros((), array.dtype), shape))
+    inputs = [f"s{axis}" if axis in sample_axes else f"i{axis}" for axis in range(array.ndim)]
+    outputs = [f"s{axis}" if axis in sample_axes else f"o{axis}" for axis in range(example.ndim)]
+    # The model is one node of the graph, which a worker receives once.
+    model = dask.delayed(functools.partial(alone, function), pure=False)
+    lengths = {name: n for name, n in zip(outputs, example.shape, strict=True) if name[0] == "o"}
+    meta = np.empty((0,) * example.ndim, example.dtype)
+    return dask.array.blockwise(
+        _call, outputs, array, inputs, model, None, new_axes=lengths, concatenate=True, meta=meta
+    )
+
+
+def _call(chunk: Array, function: Callable[[Array], Array]) -> Array:
+    return function(chunk)
+
+
+def _computed_into(result: Any, out: Any) -> Any:
+    from concurrent.futures import ThreadPoolExecutor
+
+    import dask.array
+
+    require_known_shape(result)
+    checked_output(out, result.shape, result.dtype)
+    # The graph runs once. Workers in other processes would write to their own copies of `out`.
+    scheduler = dask.base.get_scheduler()
+    if hasattr(client := getattr(scheduler, "__self__", None), "compute"):
+        from distributed import as_completed
+
+        places = dask.array.core.slices_from_chunks(result.chunks)
+        pending = dict(
+            zip(cast(Any, client).compute(list(result.to_delayed().ravel())), places, strict=True)
+        )
+        for future in as_completed(pending):
+            out[pending.pop(future)] = future.result()
+    else:
+        workers = 1 if scheduler is dask.get else dask.config.get("num_workers", None)
+        with ThreadPoolExecutor(workers or _native.get_num_threads()) as threads:
+            dask.array.store(result, out, lock=True, scheduler=threads)
+    return out

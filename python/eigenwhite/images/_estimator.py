@@ -1,0 +1,43 @@
+"""What the estimators of images of any size share."""
+
+from typing import ClassVar
+
+from .._attributes import SpectrumAttributes
+from .._base import Transformer
+from .._data.images import Images, in_lists
+from .._data.layout import Layout
+from .._data.source import Source, source_of
+from .._engine.patches.summary import require_room
+from .._engine.task import Task
+from .._engine.whitening import Whitening
+from .._types import Data, Shape
+
+
+class PatchTransformer(SpectrumAttributes, Transformer[Whitening]):
+    channel_axis: int | None
+
+    _noun: ClassVar[str]  # what a patch is called
+
+    @property
+    def _size(self) -> Shape:
+        raise NotImplementedError
+
+    def _open(self, data: Data, layout: Layout | None, start: int | None = 0) -> Images:
+        return Images(data, self.channel_axis, layout, start or 0).require(self._size, self._noun)
+
+    def _source(self, data: Data, layout: Layout | None, start: int | None, shown: bool) -> Source:
+        return source_of(data, self._open, layout, start, shown, in_lists)
+
+    def _require_room(self, images: Images, task: Task) -> None:
+        assert images.layout is not None
+        require_room(features := self._size[0] * self._size[1] * images.layout.features)
+        task.require_components(features)
+
+    def _lengths(self) -> dict[str, int]:
+        channels = self._layout.features
+        features = self._size[0] * self._size[1] * channels
+        return {
+            "C": channels,
+            "D": features,
+            "M": getattr(self, "random_projection", 0) or features,
+        }
