@@ -20,9 +20,15 @@ _THREADED_FLOPS = 1500**3
 
 @functools.cache
 def _controllers() -> tuple[list[Any], Any]:
-    """Each BLAS library's, and one for no library."""
+    """Each BLAS library's, and one for no library.
+
+    One that is built on OpenMP, as faiss's is, is left alone. Its count is OpenMP's own, and
+    belongs to the calling thread, so another thread couldn't restore it.
+    """
     found = threadpoolctl.ThreadpoolController()
-    return found.select(user_api="blas").lib_controllers, found.select(user_api=[])
+    blas = found.select(user_api="blas").lib_controllers
+    own = [library for library in blas if getattr(library, "threading_layer", None) != "openmp"]
+    return own, found.select(user_api=[])
 
 
 search_again = _controllers.cache_clear
@@ -30,36 +36,40 @@ search_again = _controllers.cache_clear
 
 class _Limits:
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
         self._original: dict[str, tuple[Any, int]] = {}
+        self.reset()
+
+    def reset(self) -> None:
+        self._users, self._gate, self._changed = 0, threading.Lock(), threading.Condition()
 
     @contextlib.contextmanager
     def limit(self, flops: float) -> Iterator[None]:
         most = _native.get_num_threads() if flops > _THREADED_FLOPS else 1
-        with self._lock:
+        with self._gate, self._changed:
             self._users += 1
-            changes = []
-            for library in _controllers()[0]:
-                if (threads := library.num_threads) > most:
-                    self._original.setdefault(library.filepath, (library, threads))
-                    changes.append((library, most))
-            _set(changes)
         try:
+            with self._changed:
+                over = [(blas, n) for blas in _controllers()[0] if (n := blas.num_threads) > most]
+                for library, threads in over:
+                    self._original.setdefault(library.filepath, (library, threads))
+                _set([(library, most) for library, _ in over])
             yield
         finally:
-            with self._lock:
+            with self._changed:
                 self._users -= 1
                 if not self._users:
-                    self._restore()
+                    _set(list(self._original.values()))
+                    self._original.clear()
+                    self._changed.notify_all()
 
-    def _restore(self) -> None:
-        _set(list(self._original.values()))
-        self._original.clear()
+    def before_fork(self) -> None:
+        """Wait for the calls in progress, whose locks would stay held in the child for good."""
+        self._gate.acquire()
+        with self._changed:
+            self._changed.wait_for(lambda: not self._users)
 
     def after_fork(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
-        self._restore()
+        self._gate.release()
 
 
 def _set(counts: list[tuple[Any, int]]) -> None:
@@ -73,4 +83,6 @@ def _set(counts: list[tuple[Any, int]]) -> None:
 
 _limits = _Limits()
 limit = _limits.limit
-os.register_at_fork(after_in_child=_limits.after_fork)
+os.register_at_fork(
+    before=_limits.before_fork, after_in_parent=_limits.after_fork, after_in_child=_limits.reset
+)

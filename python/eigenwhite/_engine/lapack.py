@@ -17,9 +17,10 @@ _GRADED = 1e4
 
 @functools.cache
 def _scipy_lapack() -> Any:
-    from scipy.linalg import lapack
+    with blas_threads.limit(0):  # which keeps a fork from catching the import half done
+        from scipy.linalg import lapack
 
-    blas_threads.search_again()
+        blas_threads.search_again()
     return lapack
 
 
