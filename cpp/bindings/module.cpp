@@ -213,5 +213,6 @@ PYBIND11_MODULE(EIGENWHITE_MODULE, module) {
   define_image_kernels(module);
   module.def("get_num_threads", num_threads);
   module.def("set_num_threads", set_num_threads);
+  module.def("set_cpu_quota", set_cpu_quota);
   module.def("build_info", build_info);
 }

@@ -49,7 +49,7 @@ struct Job {
   void drain(int worker);
 };
 
-std::atomic<int> requested_threads{0};
+std::atomic<int> requested_threads{0}, cpu_quota{kMaxThreads};
 thread_local int thread_limit = 0;
 thread_local Job* current_job = nullptr;
 thread_local void (*current_poll)() = nullptr;
@@ -172,7 +172,9 @@ int default_num_threads() {
   if (environment_threads > 0) return environment_threads;
 #ifdef __linux__
   cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
+    return std::min<int>(CPU_COUNT(&allowed), cpu_quota);
+  }
 #endif
   return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
 }
@@ -182,6 +184,8 @@ int num_threads() {
   const int count = requested > 0 ? requested : default_num_threads();
   return thread_limit > 0 ? std::min(count, thread_limit) : count;
 }
+
+void set_cpu_quota(int count) { cpu_quota = count > 0 ? count : kMaxThreads; }
 
 int limit_this_thread(int count) { return std::exchange(thread_limit, count); }
 

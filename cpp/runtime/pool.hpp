@@ -12,6 +12,8 @@ int num_threads();
 int default_num_threads();
 // Zero restores the default.
 void set_num_threads(int count);
+// How many CPUs' time a container allows, with zero for no limit. It caps the default.
+void set_cpu_quota(int count);
 // Caps that count for the calling thread alone, with zero for no cap. Returns the earlier cap.
 int limit_this_thread(int count);
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import threadpoolctl
 
-from . import _native
+from . import _limits, _native
 from ._data import arguments
 
 __version__ = "0.1.0"
@@ -19,7 +19,7 @@ def set_num_threads(count: int | None) -> None:
     """Set the most threads that a kernel uses, for the whole process.
 
     None restores the default: `OMP_NUM_THREADS` as it was at import, or else the number of CPUs
-    that the process may run on.
+    that the process may run on, within its container's CPU quota.
     """
     _native.set_num_threads(0 if count is None else arguments.integer("count", count, 1, 1024))
 
@@ -52,3 +52,4 @@ class _PoolController(threadpoolctl.LibController):  # type: ignore[misc]
 
 
 threadpoolctl.register(_PoolController)
+_native.set_cpu_quota(_limits.cpu_quota())

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _memory
+from . import _limits
 from ._data import arguments
 from ._data.images import Images
 from ._data.layout import Layout
@@ -50,7 +50,7 @@ def eigh(C: Data, solver: str = "auto") -> tuple[Floats, Floats]:
     """
     arguments.choice("solver", solver, ("auto", "eigen", "lapack"))
     matrix = symmetric_matrix(C, "C")
-    _memory.require(32 * matrix.size, f"Decomposing a {matrix.shape} matrix", "Use a smaller one.")
+    _limits.require(32 * matrix.size, f"Decomposing a {matrix.shape} matrix", "Use a smaller one.")
     values, vectors = eigensolver.eigh(matrix.copy(), solver=solver)
     orient(vectors)
     return values, np.transpose(vectors)
@@ -65,7 +65,7 @@ def g_matrix(images: Data) -> Floats:
     [[2.0, 4.0], [4.0, 8.0]]
     """
     table = open_stack(images, None, None, whole=True)
-    _memory.require(24 * table.layout.planes[2] ** 2, "The G matrix", "Use narrower images.")
+    _limits.require(24 * table.layout.planes[2] ** 2, "The G matrix", "Use narrower images.")
     moments = ImageMoments.of(table, None, ("right",), rounded=True)
     divisor = enough(moments.pixels, 1).divisor(1)
     return moments.sides["right"] / divisor

@@ -221,7 +221,7 @@ def test_mistakes_are_named(tmp_path, monkeypatch):
         ew.load_images(tmp_path, labels=np.array(["a", "b"]))
     with pytest.raises(TypeError, match=r"Pass its \.images"):
         ew.PCA().fit(ew.load_images(tmp_path))
-    monkeypatch.setattr(ew._memory, "available_bytes", lambda: 10**8)
+    monkeypatch.setattr(ew._limits, "available_bytes", lambda: 10**8)
     with pytest.raises(ew.TooLargeError, match="100000 images"):
         ew.load_images([tmp_path / "1.png"] * 100_000)
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)

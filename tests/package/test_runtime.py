@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import eigenwhite as ew
+import numpy as np
 import pytest
 import threadpoolctl
 from support import correlated, peak_bytes, run_python
@@ -63,6 +64,87 @@ def test_fit_after_fork():
         print(os.wait()[1])
     """)
     assert status == "0"
+
+
+@pytest.mark.parametrize(
+    ("groups", "files"),
+    [
+        ("0::/pod/job", {"pod/memory.max": "900000000", "pod/cpu.max": "150000 100000"}),
+        (
+            "4:memory:/pod/job\n3:cpu,cpuacct:/pod/job",
+            {
+                "memory/pod/job/memory.limit_in_bytes": "900000000",
+                "cpu,cpuacct/pod/cpu.cfs_quota_us": "200000",
+                "cpu,cpuacct/pod/cpu.cfs_period_us": "100000",
+                "cpu,cpuacct/cpu.cfs_quota_us": "-1",
+            },
+        ),
+    ],
+    ids=["version 2", "version 1"],
+)
+def test_the_limits_of_nested_control_groups(groups, files, tmp_path):
+    files |= {"self/cgroup": groups, "pod/job/memory.max": "max", "pod/job/cpu.max": "max 100000"}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    code = """
+        import pathlib, sys
+        from eigenwhite import _limits, _native
+        _limits._PROC = _limits._CGROUP = pathlib.Path(sys.argv[1])
+        _limits._groups.cache_clear()
+        _native.set_cpu_quota(1)
+        print(_limits.available_bytes(), _limits.cpu_quota(), ew.get_num_threads())
+    """
+    assert run_python(code, tmp_path, OMP_NUM_THREADS="") == "900000000 2 1"
+
+
+def test_the_environment_overrides_the_memory_guard(monkeypatch):
+    X, model = np.broadcast_to(1.0, (5_000_000, 2)), ew.PCA().fit(np.eye(2))
+    monkeypatch.setenv("EIGENWHITE_MEMORY", "5e7")
+    with pytest.raises(ew.TooLargeError, match=r"0\.05 GB is available.*EIGENWHITE_MEMORY"):
+        model.transform(X)
+    monkeypatch.setenv("EIGENWHITE_MEMORY", "inf")
+    assert model.transform(X).shape == X.shape
+
+
+def test_fork_while_another_thread_fits():
+    hung = run_python("""
+        import os, signal, threading, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        X = np.random.default_rng(0).random((300, 140))
+        def loop():
+            while True:
+                ew.Whitener().fit(X)
+        threading.Thread(target=loop, daemon=True).start()
+        hung = 0
+        for _ in range(300):
+            if (child := os.fork()) == 0:
+                signal.alarm(20)
+                os._exit(ew.Whitener().fit(X).rank_ - 140)
+            hung += os.waitpid(child, 0)[1] != 0
+        print(hung)
+    """)
+    assert hung == "0"
+
+
+def test_a_blas_on_openmp_is_left_alone(monkeypatch):
+    class Library:
+        filepath, num_threads, threading_layer = "faiss", 4, "openmp"
+
+        def set_num_threads(self, count):
+            raise AssertionError("that would set this thread's OpenMP count")
+
+    select = threadpoolctl.ThreadpoolController.select
+
+    def with_faiss(self, user_api):
+        found = select(self, user_api=user_api)
+        found.lib_controllers += [Library()] * (user_api == "blas")
+        return found
+
+    monkeypatch.setattr(threadpoolctl.ThreadpoolController, "select", with_faiss)
+    ew._engine.blas_threads.search_again()
+    assert ew.Whitener().fit(np.random.default_rng(0).random((300, 140))).rank_ == 140
+    ew._engine.blas_threads.search_again()
 
 
 def test_eight_threads_at_once(rng):

@@ -9,7 +9,7 @@ from typing import Any, NoReturn, cast
 
 import numpy as np
 
-from .. import _memory, _native
+from .. import _limits, _native
 from .._types import FLOAT32, FLOAT64, Array, Data, Shape
 from .source import alone, in_whole_samples, is_dask
 from .table import Block, Table, require_known_shape
@@ -26,7 +26,7 @@ def checked_output(out: Any, shape: Shape, dtype: np.dtype[Any]) -> Any:
     """`out` if it can take a result of this shape and dtype, or a new array for None."""
     if out is None:
         size = dtype.itemsize * math.prod(shape)
-        _memory.require(size, "The result", "Pass a memory map as out=, or work in batches.")
+        _limits.require(size, "The result", "Pass a memory map as out=, or work in batches.")
         return np.empty(shape, dtype)
     if not isinstance(getattr(out, "dtype", None), np.dtype) or not hasattr(out, "__setitem__"):
         raise TypeError(f"out must be an array, not {type(out).__name__}.")
@@ -69,7 +69,7 @@ def write(
             if not step(rows, block, table.samples_first(target[key] if key else target)):
                 refuse(table, dtype)
     elif overlap == "shifted" or table.unbatched:
-        _memory.require(
+        _limits.require(
             2 * dtype.itemsize * math.prod(shape),
             "A result that overlaps its input in another place",
             "Pass the input itself as out=, or a separate array.",

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import _memory, _native
+from .. import _limits, _native
 from .._data.table import Table
 from .._data.values import RESULT
 from .._types import FLOAT32, Floats
@@ -276,7 +276,7 @@ def _sparse_moments(table: Table, weights: Weights | None, single: bool) -> Scat
 
 def require_room(features: int) -> None:
     remedy = "Fit on an array of all the samples with fewer n_components, or use PatchWhitener."
-    _memory.require(8 * 3 * features**2, "The covariance of {} features", remedy, features)
+    _limits.require(8 * 3 * features**2, "The covariance of {} features", remedy, features)
 
 
 def moments_of(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .. import _memory, _native
+from .. import _limits, _native
 from .._types import Floats
 from .operand import product
 
@@ -82,7 +82,7 @@ class Spectrum:
         features = self.eigenvalues.features
         if self.axes is not None and count <= len(self.axes):
             return self.axes[:count]
-        _memory.require(
+        _limits.require(
             8 * count * features,
             f"A matrix of {count} components of {features} features",
             "Ask for fewer n_components.",

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import _memory
+from .. import _limits
 from .._data.table import Table
 from .._data.values import repeat_counts, roundoff_of
 from .._types import FLOAT64, Array, Data, Floats, Uncached, cached
@@ -22,7 +22,7 @@ def weights_for(
     if sample_weight is None and half_life is None:
         return None
     remedy = "Use partial_fit on batches."
-    _memory.require(8 * table.rows * (6 if half_life else 1), "Weighting the samples", remedy)
+    _limits.require(8 * table.rows * (6 if half_life else 1), "Weighting the samples", remedy)
     counts = repeat_counts(1 if sample_weight is None else sample_weight, table.batch_shape)
     return Weights.repeats(counts) if half_life is None else Weights.decaying(counts, half_life)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import _memory
+from .. import _limits
 from .._types import Floats
 from . import lapack
 from .gains import GainRule
@@ -83,7 +83,7 @@ class Task:
         if self.projection is None:
             return None
         shape = (self.working_features(features), features)
-        _memory.require(32 * shape[0] * features, f"A {shape} random projection", "Ask for less.")
+        _limits.require(32 * shape[0] * features, f"A {shape} random projection", "Ask for less.")
         return lapack.orthonormal_rows(np.random.default_rng(self.seed).standard_normal(shape))
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .. import _memory
+from .. import _limits
 from .._types import Array, Floats, Uncached, cached
 from . import cautions, lapack
 from .affine import Affine, Linear, diagonal_map
@@ -282,7 +282,7 @@ class Whitening(Uncached):
 
 def _dense(affine: Affine) -> Floats:
     inputs, outputs = (affine.first or affine.last).inputs, affine.last.outputs
-    _memory.require(
+    _limits.require(
         8 * inputs * outputs,
         f"A {outputs}×{inputs} matrix",
         "transform and inverse_transform work without it.",

@@ -14,7 +14,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
-from .. import _memory
+from .. import _limits
 from .._types import Array
 from .format1 import migrated
 from .schema import File, Stored
@@ -153,7 +153,7 @@ def _read_member(archive: zipfile.ZipFile, name: str) -> Array:
             if not stream.read(1):  # the CRC is checked at the member's end
                 return array
         except MemoryError:
-            if not _memory.fits(member.file_size):
+            if not _limits.fits(member.file_size):
                 raise
     raise ValueError(f"{name} is not the size that it claims")
 

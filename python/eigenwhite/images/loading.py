@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import _memory, _native
+from .. import _limits, _native
 from .._data import arguments
 from .._data import progress as bars
 from .._io import decoding, folders, framing
@@ -79,7 +79,7 @@ def load_images(
 
     def require_room(count: int, size: Shape, like: Array) -> None:
         each = size[0] * size[1] * like.itemsize * (3 if mode == "RGB" or like.ndim == 3 else 1)
-        _memory.require(count * each, f"{count} images of size {size}", "Ask for a smaller size.")
+        _limits.require(count * each, f"{count} images of size {size}", "Ask for a smaller size.")
 
     if target or len(paths) > _FEW_FILES:
         # The smallest of a few files stands for all.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _memory
+from .. import _limits
 from .._engine import lapack, precision
 from .._engine.eigensolver import eigenvalues_of, eigh
 from .._engine.gains import GainRule
@@ -99,7 +99,7 @@ def _low_rank_factor(row: Callable[[int], Floats], diagonal: Floats) -> Floats |
     """F with FᵀF equal to the matrix within rounding, by pivoted Cholesky, if it has few rows."""
     order, rest = len(diagonal), diagonal.copy()
     most = min(order // 4, int(math.sqrt(2e10 / order)))
-    if not _memory.fits(32 * most * order):
+    if not _limits.fits(32 * most * order):
         return None
     factor, least = np.empty((most, order)), 8 * precision.FLOAT64_ERROR * diagonal.max()
     for rank in range(most):
@@ -126,7 +126,7 @@ def of_matrix(matrix: Floats, rule: GainRule, low_rank: bool = True) -> Modes:
     """The modes of a symmetric matrix, which may be overwritten, and may be of `low_rank`."""
     order, diagonal = len(matrix), matrix.diagonal()
     _require_definite(smallest(diagonal), largest(diagonal))
-    trace, fits = float(diagonal.sum()), _memory.fits(32 * order**2) and order <= lapack.MAX_ORDER
+    trace, fits = float(diagonal.sum()), _limits.fits(32 * order**2) and order <= lapack.MAX_ORDER
     if _few(rule, order):
         if modes := _iterated(lambda rows: product(matrix, rows.T).T, order, trace, rule, fits):
             return modes
@@ -134,7 +134,7 @@ def of_matrix(matrix: Floats, rule: GainRule, low_rank: bool = True) -> Modes:
         factor = _low_rank_factor(matrix.__getitem__, diagonal)
         if factor is not None and _reproduces(factor, slice(None), matrix):
             return _of_factor(factor, trace, rule)
-    _memory.require(32 * order**2, f"Finding all the modes of {order} points", _FEWER)
+    _limits.require(32 * order**2, f"Finding all the modes of {order} points", _FEWER)
     return _decomposed(matrix, rule)
 
 
@@ -154,7 +154,7 @@ def of_covariance(matrix: Floats, rule: GainRule, low_rank: bool = True) -> Mode
 
 
 def _rescaled(matrix: Floats, rule: GainRule) -> Modes:
-    _memory.require(64 * matrix.size, f"Finding the modes of {len(matrix)} variables", "Use fewer.")
+    _limits.require(64 * matrix.size, f"Finding the modes of {len(matrix)} variables", "Use fewer.")
     variances = matrix.diagonal().copy()
 
     def extremes(usable: Array) -> tuple[float, float]:
@@ -181,7 +181,7 @@ def of_kernel(kernel: Any, domain: Domain, rule: GainRule) -> Modes:
     variances = _operators.evaluate(kernel, points, points)
     _require_definite(smallest(variances), largest(variances))
     trace = float((variances * roots**2).sum())
-    fits = _memory.fits(40 * order**2) and order <= lapack.MAX_ORDER
+    fits = _limits.fits(40 * order**2) and order <= lapack.MAX_ORDER
 
     def vouched_for(factor: Floats) -> bool:
         probes = _operators.probed_rows(order)

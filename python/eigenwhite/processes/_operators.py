@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import _memory, _native
+from .. import _limits, _native
 from .._data.values import as_array, readable, symmetric_matrix
 from .._types import Floats
 from ..covariances import Brownian, Covariance, Isotropic
@@ -53,7 +53,7 @@ def matrix_between(kernel: Any, rows: Floats, columns: Floats) -> Floats:
 
 def dense(kernel: Any, points: Floats, copies: int, remedy: str) -> Floats:
     count = len(points)
-    _memory.require(8 * copies * count**2, f"The covariance of {count} points", remedy)
+    _limits.require(8 * copies * count**2, f"The covariance of {count} points", remedy)
     if not isinstance(kernel, Covariance):
         return symmetric_matrix(matrix_between(kernel, points, points), "The kernel")
     matrix, step = np.empty((count, count)), max(8, _BLOCK_VALUES // 4 // count)

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .. import _memory
+from .. import _limits
 from .._attributes import frozen
 from .._data import arguments
 from .._data.frames import is_frame
@@ -197,7 +197,7 @@ class KLExpansion(Savable, Uncached, kind="KLExpansion"):
         if isinstance(kernel, Covariance):
             kernel.require_domain(points)
         count = self.n_components_
-        _memory.require(8 * count * len(points), "The result", "Pass fewer points at a time.")
+        _limits.require(8 * count * len(points), "The result", "Pass fewer points at a time.")
         readers = self.modes * domain.roots**2 * reciprocal(self.values)[:, None]
         result, step = np.empty((count, len(points))), max(48, _BLOCK_VALUES // len(domain.points))
         for start in range(0, len(points), step):
@@ -239,7 +239,7 @@ class KLExpansion(Savable, Uncached, kind="KLExpansion"):
         count, parts = arguments.integer("n", n), 1 + arguments.flag("complex", complex)
         if not isinstance(random_state, np.random.Generator):
             random_state = np.random.default_rng(arguments.seed(random_state))
-        _memory.require(
+        _limits.require(
             8 * parts * count * len(self.mean), f"{count} paths", "Draw them in batches."
         )
         paths = np.empty((count, len(self.mean), parts))

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .. import _memory
+from .. import _limits
 from .._data import arguments
 from .._engine.apply import squared_lengths
 from .._engine.gains import GainRule
@@ -86,7 +86,7 @@ class PCA(TableEstimator, kind="PCA"):
 
     def _square_matrix(self, along: Floats, elsewhere: float, units: Floats | None) -> Floats:
         features = self.n_features_in_
-        _memory.require(
+        _limits.require(
             16 * features**2, f"A {features}×{features} matrix", "Use components_ instead."
         )
         sign = 1 if (along >= elsewhere).all() else -1

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .. import _memory
+from .. import _limits
 from .._attributes import WhiteningAttributes
 from .._data import arguments
 from .._engine.affine import Affine
@@ -99,7 +99,7 @@ class Whitener(WhiteningAttributes, TableEstimator, kind="Whitener"):
         fitted = self._fitted
         table, whitening, task = fitted._admitted(X), fitted._solution, fitted._task
         active = whitening.active
-        _memory.require(32 * active**2, f"The covariance of {active} directions", "Use fewer.")
+        _limits.require(32 * active**2, f"The covariance of {active} directions", "Use fewer.")
         scatter = None
         for whitened in mapped_blocks(whitening.forward, table):
             kept = whitening.kept_coordinates(whitened)

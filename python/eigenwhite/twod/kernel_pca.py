@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
-from .. import _memory, _native
+from .. import _limits, _native
 from .._attributes import frozen
 from .._data import arguments
 from .._data.layout import Layout
@@ -168,7 +168,7 @@ class KernelTwoDPCA(StackTransformer[KernelMap], kind="KernelTwoDPCA"):
         rows = table.rows * lines
         most = min(rows, self.n_landmarks)
         count = arguments.integer("n_components", self.n_components, 1, most)
-        _memory.require(64 * most**2, f"A kernel matrix of {most} landmarks", "Lower n_landmarks.")
+        _limits.require(64 * most**2, f"A kernel matrix of {most} landmarks", "Lower n_landmarks.")
 
         rng = np.random.default_rng(self.random_state)
         landmarks = _picked_rows(table, mean, np.sort(rng.choice(rows, most, replace=False)))

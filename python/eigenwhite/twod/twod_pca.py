@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .. import _memory
+from .. import _limits
 from .._attributes import frozen
 from .._data import arguments
 from .._data.source import Source
@@ -114,7 +114,7 @@ class TwoDPCA(StackTransformer[Bases], kind="TwoDPCA"):
         sides = sides_for(self.side, planes := table.layout.planes)
         for side in sides:
             length, wanted = planes[1 + (side == "right")], self._rule(side).n_components
-            _memory.require(48 * length**2, f"A G matrix of {length} rows", "Try the other side.")
+            _limits.require(48 * length**2, f"A G matrix of {length} rows", "Try the other side.")
             if isinstance(wanted, int) and wanted > length:
                 raise ValueError(f"n_components={wanted} is more than the {side} side's {length}.")
         return ImageMoments.of(table, weights_for(table, sample_weight), sides, rounded)

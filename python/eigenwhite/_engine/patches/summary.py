@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ... import _memory
+from ... import _limits
 from ..._data.images import Stack
 from ..._data.values import RESULT, roundoff_of
 from ..._types import FLOAT32, Array, Floats, Shape
@@ -21,7 +21,7 @@ _BAND_PIXELS = 1 << 18
 
 
 def require_room(features: int) -> None:
-    _memory.require(
+    _limits.require(
         8 * 8 * features**2, "The covariance of patches of {} values", "Use smaller ones.", features
     )
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ... import _memory
+from ... import _limits
 from ..._types import FLOAT64
 from .. import lapack, precision
 from .krylov import block_for
@@ -19,7 +19,7 @@ _EIGENSOLVER = 6  # for each order³
 _SPARSE_VALUE = 25  # for each stored value and vector
 _READING = 12  # for each value, in a pass over the samples
 _STEP = 2e7  # a Lanczos step's overhead
-_TRIVIAL_VALUES = 1 << 20
+_TRIVIAL_VALUES = 1 << 18
 _SMALLER = "Ask for fewer n_components, use fewer samples, or for images use PatchWhitener."
 
 
@@ -44,7 +44,7 @@ class Size(NamedTuple):
         return 8 * (5 * order**2 + (kept + densified * self.rows) * self.features)
 
     def fits(self, solver: str) -> bool:
-        return self.order(solver) <= lapack.MAX_ORDER and _memory.fits(self.bytes(solver))
+        return self.order(solver) <= lapack.MAX_ORDER and _limits.fits(self.bytes(solver))
 
     def require_room(self, solver: str) -> None:
         if self.features**2 < _TRIVIAL_VALUES and solver != "gram":
@@ -53,7 +53,7 @@ class Size(NamedTuple):
         if order * max(order, self.features) < _TRIVIAL_VALUES:
             return
         what = f"The {solver} solver on {self.rows:.0f} samples of {self.features} features"
-        _memory.require(self.bytes(solver), what, _SMALLER)
+        _limits.require(self.bytes(solver), what, _SMALLER)
         if order > lapack.MAX_ORDER:
             raise ValueError(f"{what} is beyond LAPACK's limit of {lapack.MAX_ORDER}. {_SMALLER}")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ... import _memory
+from ... import _limits
 from ..._types import Floats
 from .. import lapack
 from ..eigensolver import eigh
@@ -104,7 +104,7 @@ def _iterate(search: Search, block: int, rng: np.random.Generator) -> tuple[Floa
 
 def _grown(basis: Floats, projected: Floats, size: int, room: int) -> tuple[Floats, Floats]:
     order = basis.shape[1]
-    _memory.require(
+    _limits.require(
         8 * room * (1.5 * order + 5 * room),
         f"A Krylov basis of {room} vectors of {order} values",
         "Ask for fewer n_components.",
