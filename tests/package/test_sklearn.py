@@ -18,7 +18,7 @@ ESTIMATORS = [
 
 
 @pytest.mark.filterwarnings("ignore:Estimator .* does not inherit")
-@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+@pytest.mark.parametrize("estimator", [*ESTIMATORS, ew.Recognizer(ew.PCA(2))], ids=repr)
 def test_check_estimator(estimator):
     results = checks.check_estimator(estimator, on_skip=None, on_fail=None)
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []

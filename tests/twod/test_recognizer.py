@@ -180,3 +180,9 @@ def test_large_integer_labels_stay_exact(first, later):
     model = ew.Recognizer(FunctionTransformer()).fit(X[:2], first).partial_fit(X[2:], later)
     assert model.predict(X).tolist() == expected
     assert model.classes_.tolist() == sorted(expected)
+
+
+def test_partial_fit_takes_scikit_learns_classes(people):
+    images, labels = people
+    model = ew.Recognizer(ew.TwoDPCA(3)).partial_fit(images[:12], labels[:12], classes=range(6))
+    assert model.partial_fit(images[12:], labels[12:], classes=None).score(images, labels) == 1

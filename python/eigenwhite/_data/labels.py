@@ -2,13 +2,16 @@
 
 import contextlib
 import numbers
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from .._errors import warn
 from .._types import Array, Data
 
+_FEWEST_CONTINUOUS = 20
 _REMEDY = "Give each sample a label. For a flat folder, set load_images(labels=...) to a pattern."
 
 
@@ -72,11 +75,22 @@ def checked_labels(y: Data, count: int) -> Array:
         labels = np.asarray(y) if count != 1 else np.atleast_1d(y)
     if labels.shape not in ((count,), (count, 1)):
         raise ValueError(f"y has shape {labels.shape} for {count} samples. {_REMEDY}")
+    if labels.ndim == 2:
+        sklearn = sys.modules.get("sklearn.exceptions")
+        message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
+        warn(message, sklearn.DataConversionWarning if sklearn else UserWarning)
     labels = labels.reshape(-1)
     if labels.dtype.kind in "fOM":
         for sample, label in enumerate(labels):
             if _is_missing(label):
                 raise ValueError(f"The label of sample {sample} is missing ({label}). {_REMEDY}")
+    if labels.dtype.kind == "f":
+        distinct = count > _FEWEST_CONTINUOUS and len(np.unique(labels)) == count
+        if np.isinf(labels).any() or (distinct and (labels % 1).any()):
+            raise ValueError(
+                "y is continuous or infinite, and so isn't a set of classes. If those values are "
+                "labels, pass y.astype(object)."
+            )
     return labels
 
 

@@ -75,7 +75,8 @@ class Task:
         if isinstance(wanted, int) and wanted > min(samples, most):
             raise ValueError(
                 f"n_components={wanted} is more than min(n_samples, n_features)="
-                f"{min(samples, most):g}. Ask for fewer, or for a share of the variance."
+                f"{min(samples, most):g}, with n_features={most}. Ask for fewer, or for a share of "
+                "the variance."
             )
 
     def basis(self, features: int) -> Floats | None:

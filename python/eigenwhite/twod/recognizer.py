@@ -204,9 +204,11 @@ class Recognizer(Estimator[Gallery], kind="Recognizer"):
         return self._fitted._layout.features
 
     def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import ClassifierTags
+        from sklearn.utils import ClassifierTags, get_tags
 
         tags = super().__sklearn_tags__()
         tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
         tags.target_tags.required = tags.input_tags.three_d_array = True
+        if hasattr(self.reducer, "__sklearn_tags__"):
+            tags.input_tags.sparse = get_tags(self.reducer).input_tags.sparse
         return tags
