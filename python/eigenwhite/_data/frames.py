@@ -14,10 +14,6 @@ _SMALL_VALUES = 1 << 19
 _LONG_COLUMN = 1 << 14
 
 
-def is_frame(data: Data) -> bool:
-    return hasattr(type(data), "columns")
-
-
 @functools.lru_cache(4)
 def _numbers_as_text(start: int, stop: int, step: int) -> tuple[str, ...]:
     return tuple(map(str, range(start, stop, step)))
@@ -53,15 +49,15 @@ class Columns:
 class Frame:
     """A DataFrame as something that can be sliced into NumPy arrays."""
 
-    def __init__(self, frame: Any, name: str) -> None:
-        self.native = frame = frame.compute() if hasattr(frame, "compute") else frame
-        kinds = frame.dtypes.tolist() if hasattr(frame, "iloc") else [None]
-        # Columns of NumPy's own dtypes need no help, and narwhals would outlast a small fit.
-        self._plain = all(isinstance(kind, np.dtype) and kind.kind != "O" for kind in set(kinds))
-        self._frame = frame if self._plain else _wrapped(frame, name)
-        self.shape = self._frame.shape
-        self.labels, self.named = as_labels(self._frame.columns)
-        kinds = kinds if self._plain else self._frame.schema.dtypes()
+    def __init__(self, native: Any, frame: Any, kinds: list[Any], name: str) -> None:
+        """`frame` is narwhals' view of `native`, or that itself if it has NumPy's dtypes."""
+        self.native, self._frame, self._plain, self.shape = (
+            native,
+            frame,
+            frame is native,
+            frame.shape,
+        )
+        self.labels, self.named = as_labels(frame.columns)
         stored = {kind: self._numpy_dtype(kind, kinds.index(kind), name) for kind in set(kinds)}
         self.dtype = np.result_type(*stored.values()) if stored else FLOAT64
         # A float32 column stays as coarse as it was when float64 neighbours widen it.
@@ -112,12 +108,19 @@ class Frame:
         return np.asarray(values).reshape(part.shape)
 
 
-def _wrapped(frame: Any, name: str) -> Any:
+def frame_of(data: Data, name: str) -> Frame | None:
+    """None for anything but a frame whose values are at hand, or that can compute them."""
+    if not hasattr(type(data), "columns"):
+        return None
+    data = data.compute() if hasattr(type(data), "compute") else data
+    kinds = data.dtypes.tolist() if hasattr(data, "iloc") else [None]
+    # Columns of NumPy's own dtypes need no help, and narwhals would outlast a small fit.
+    if all(isinstance(kind, np.dtype) and kind.kind != "O" for kind in set(kinds)):
+        return Frame(data, data, kinds, name)
     import narwhals.stable.v2 as nw
 
-    if isinstance(frame := nw.from_native(frame), nw.LazyFrame):
-        raise TypeError(f"{name} is a lazy frame, which holds no values yet. Call its .collect().")
-    return frame
+    frame = nw.from_native(data, pass_through=True)
+    return Frame(data, frame, frame.schema.dtypes(), name) if type(frame) is nw.DataFrame else None
 
 
 def to_frame(library: str, values: Array, columns: Array, original: Data) -> Any:

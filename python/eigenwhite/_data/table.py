@@ -95,8 +95,8 @@ class Table:
             self.roundoff = roundoff_of(self.dtype)
 
     def _unwrap(self, data: Data) -> Any:
-        if frames.is_frame(data):
-            frame = self._frame = frames.Frame(data, self.name)
+        if frame := frames.frame_of(data, self.name):
+            self._frame = frame
             self.labels, self.named = frame.labels, frame.named
             self.dtype, self.roundoff = frame.dtype, frame.roundoff
             whole = frame.as_array()

@@ -58,6 +58,10 @@ def as_array(data: Data, name: str, locate: Locator = at_index) -> Array:
         raise TypeError(f"{name} is a {type(data).__name__}, not an array. Pass its .images.")
     if hasattr(type(data), "obs_names"):
         raise TypeError(f"{name} is an AnnData, not an array. Pass its .X, or one of its layers.")
+    if hasattr(type(data), "collect"):
+        raise TypeError(f"{name} is a lazy frame, which holds no values yet. Call its .collect().")
+    if hasattr(type(data), "compute"):  # converting a lazy array would drop its mask
+        data = data.compute()
     if isinstance(data, Mapping):
         raise TypeError(
             f"{name} is a dict with the keys {listed(range(len(data)), list(data))}. Pass the "

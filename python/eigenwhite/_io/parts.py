@@ -47,6 +47,8 @@ def _whitening(spectrum: Spectrum, gains: Gains, form: str, **projection: Any) -
     found, count = spectrum.eigenvalues, len(gains.values)
     require(found.features == len(spectrum.deviations) >= len(found.values), "the spectrum")
     require(gains.active <= min(count, found.rank) and found.rank <= len(found.values), "the rank")
+    some = found.partial or spectrum.solver == "gram"
+    require(some or found.features == len(found.values), "the number of eigenvalues")
     require(spectrum.axes is None or len(spectrum.axes) == min(count, found.rank), "the axes")
     require(not gains.complete or count in (found.most, found.features), "the number of gains")
     if projection["basis"] is None:

@@ -10,7 +10,7 @@ import numpy as np
 from .. import _limits
 from .._attributes import frozen
 from .._data import arguments
-from .._data.frames import is_frame
+from .._data.frames import frame_of
 from .._data.layout import require_same_order
 from .._data.table import Table
 from .._data.values import as_array, symmetric_matrix
@@ -254,9 +254,10 @@ class KLExpansion(Savable, Uncached, kind="KLExpansion"):
 
     def transform(self, paths: Data, *, out: Any = None) -> Any:
         """(…, k) The coefficients ∫(path − mean)·φ, whose variances are λ. Paths may be complex."""
-        if is_frame(paths):
-            require_same_order(self.labels, labels := Table(paths).labels)
-            self.domain.require_order(labels)
+        if frame := frame_of(paths, "paths"):
+            require_same_order(self.labels, frame.labels)
+            self.domain.require_order(frame.labels)
+            paths = frame[(slice(None),)]
         return _mapped(self._analysis, paths, "paths", self.domain.shape, out)
 
     def inverse_transform(self, coefficients: Data, *, out: Any = None) -> Any:
