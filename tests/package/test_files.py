@@ -1,12 +1,17 @@
 import json
+import os
 import pickle
+import re
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import eigenwhite as ew
 import numpy as np
 import pytest
 from eigenwhite._io import files
-from support import correlated
+from saved_models import FOLDER
+from support import correlated, run_python
 
 
 @pytest.fixture
@@ -82,3 +87,54 @@ def test_other_files_are_refused(saved):
     for path in (saved, saved.with_suffix(".npz")):
         with pytest.raises(ValueError, match="damaged, or is not an eigenwhite model"):
             ew.load(path)
+
+
+def test_a_pipe_or_a_device_is_written_through(saved):
+    model, pipe = ew.load(saved), saved.with_name("pipe")
+    os.mkfifo(pipe)
+    with ThreadPoolExecutor(1) as pool:
+        received = pool.submit(ew.load, pipe)
+        model.save(pipe)
+        assert (received.result().whitening_ == model.whitening_).all()
+    assert pipe.is_fifo()
+    controller, terminal = os.openpty()
+    with ThreadPoolExecutor(1) as pool, open(controller, "rb", 0) as screen, open(terminal) as held:
+        start = pool.submit(screen.read, 2)
+        ew.Moments().save(name := os.ttyname(held.fileno()))
+        assert start.result() == b"PK"
+        assert Path(name).is_char_device()
+
+
+def test_the_next_save_removes_a_killed_saves_draft(saved):
+    with pytest.raises(AssertionError):
+        run_python(
+            """
+            import os, signal, sys
+            os.fsync = lambda _: os.kill(os.getpid(), signal.SIGKILL)
+            ew.PCA().fit(np.eye(3)).save(sys.argv[1])
+            """,
+            saved,
+        )
+    assert len(list(saved.parent.iterdir())) == 2
+    ew.load(saved).save(saved)
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_saves_to_one_path_take_turns(rng, saved):
+    models = [ew.PCA(count).fit(correlated(rng, 300, 100)) for count in range(1, 9)]
+
+    def save_and_load(model):
+        model.save(saved)
+        return ew.load(saved).n_components_
+
+    with ThreadPoolExecutor(8) as pool:
+        assert set(pool.map(save_and_load, models * 10)) <= set(range(1, 9))
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_a_file_names_only_public_classes():
+    for path in FOLDER.glob("*.v2.npz"):
+        with np.load(path) as arrays:
+            kinds = re.findall(r'"\$model": "(\w+)"', arrays["header"].tobytes().decode())
+        assert kinds
+        assert set(kinds) <= {*ew.__all__, *ew.covariances.__all__}
