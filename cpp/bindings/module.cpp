@@ -50,13 +50,25 @@ py::tuple bind_moments(const py::tuple& samples, py::handle weights, double tota
                         report.finite, report.underflowed, report.off_centre);
 }
 
-// A few rows take less time than releasing the GIL would.
+Doubles bind_add_scatters(const Doubles& first, const Doubles& second, const Doubles& between) {
+  const Index d = between.size();
+  require(first.size() == d * d && second.size() == d * d, "the scatters' shapes don't match");
+  Doubles sum({d, d});
+  const WithoutGil released;
+  add_scatters(first.data(), second.data(), between.data(), d, sum.mutable_data());
+  return sum;
+}
+
 py::tuple bind_survey(const py::tuple& samples, py::handle weights) {
   const Operand operand = operand_of(samples);
   require(operand.rows() > 0, "there are no samples");
   Doubles result({Index{kSurveyRows}, operand.features()});
-  const bool whole =
-      survey(operand.samples, doubles_of(weights, operand.rows()), result.mutable_data());
+  const double* const row_weights = doubles_of(weights, operand.rows());
+  bool whole;
+  {
+    const WithoutGil released;
+    whole = survey(operand.samples, row_weights, result.mutable_data());
+  }
   return py::make_tuple(result, whole);
 }
 
@@ -198,6 +210,7 @@ py::dict build_info() {
 PYBIND11_MODULE(EIGENWHITE_MODULE, module) {
   using namespace eigenwhite;
   module.def("moments", bind_moments);
+  module.def("add_scatters", bind_add_scatters);
   module.def("survey", bind_survey);
   module.def("count_bits", bind_count_bits);
   module.def("scatter", bind_scatter);

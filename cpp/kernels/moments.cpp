@@ -196,4 +196,15 @@ PassReport moments(Operand operand, const double* weights, double total, Product
   return report;
 }
 
+void add_scatters(const double* first, const double* second, const double* between, Index d,
+                  double* sum) {
+  using Row = Eigen::Map<const ArrayXd>;
+  parallel_for(ceil_div(d, 64), eager_workers_for(1.0 * d * d), [&](Index task, int) {
+    for (Index i = 64 * task; i < std::min(d, 64 * (task + 1)); ++i) {
+      Values(sum + i * d, d) =
+          Row(first + i * d, d) + Row(second + i * d, d) + between[i] * Row(between, d);
+    }
+  });
+}
+
 }  // namespace eigenwhite

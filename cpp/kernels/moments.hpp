@@ -24,4 +24,8 @@ struct PassReport {
 PassReport moments(Operand operand, const double* weights, double total, Products products,
                    bool diagonal, double* mean, double* mean_low, double* matrix, double* spread);
 
+// sum = first + second + between between', D x D: the scatter of two sets of samples together.
+void add_scatters(const double* first, const double* second, const double* between, Index d,
+                  double* sum);
+
 }  // namespace eigenwhite

@@ -106,10 +106,12 @@ bool survey(const Samples& samples, const double* weights, double* result) {
   const Index count = rows.size();
   double weight = 0;
   for (const Index row : rows) weight += (weights ? weights[row] : 1.0) * n / count;
-  LoadScratch scratch;
-  alignas(kCacheLine) double tile[2 * kMostRows * kStripColumns];
-  for (Index s = 0; s < columns.pieces(kStripColumns); ++s) {
+  const int workers = workers_for(1.0 * d * count * count / kW + 20.0 * d);
+  std::vector<LoadScratch> scratches(workers);
+  spread_for(columns.pieces(kStripColumns), workers, [&](Index s, int worker) {
     const Range strip = columns.piece(s, kStripColumns);
+    LoadScratch& scratch = scratches[worker];
+    alignas(kCacheLine) double tile[2 * kMostRows * kStripColumns];
     for (Index i = 0; i < count; ++i) {
       loader.load({rows[i], 1}, strip, tile + i * kStripColumns, kStripColumns, scratch);
     }
@@ -128,7 +130,7 @@ bool survey(const Samples& samples, const double* weights, double* result) {
         result[kSpreadWeight * d + strip.first + j + lane] = total[lane];
       }
     }
-  }
+  });
   return count == n;
 }
 

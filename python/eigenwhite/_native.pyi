@@ -23,6 +23,7 @@ def moments(
 ) -> tuple[Floats, Floats, Floats, Floats | None, bool, bool, bool]:
     """Returns mean, mean_low, matrix, spread, finite, underflowed, off_centre."""
 
+def add_scatters(first: Floats, second: Floats, between: Floats, /) -> Floats: ...
 def survey(samples: Operand, weights: Floats | None, /) -> tuple[Floats, bool]:
     """Returns the (6, D) survey of a few rows as they are stored, and whether they were all."""
 

@@ -153,13 +153,13 @@ def merge(first: Scatter | None, second: Scatter | None) -> Scatter | None:
     if largest(np.abs(between)) > precision.FLOAT64_VARIANCES[1] ** 0.5:
         raise out_of_range("large")
     if first.matrix.ndim == second.matrix.ndim == 2:
-        matrix = product(between[:, None], between[None], onto=first.matrix + second.matrix)
+        matrix = _native.add_scatters(first.matrix, second.matrix, between)
     else:
         matrix = first.diagonal + second.diagonal + between * between
     basis, sketch = first.basis if first.basis is not None else second.basis, None
     if basis is not None:
         along = product(basis, between[:, None])
-        sketch = product(along, along.T, onto=first.along(basis) + second.along(basis))
+        sketch = _native.add_scatters(first.along(basis), second.along(basis), along)
     errors = [part.error for part in (first, second) if part.error is not None]
     surveys = survey.merged(first.survey, second.survey)
     if surveys is not None and second.count <= 3:  # too few to show a spread of their own
