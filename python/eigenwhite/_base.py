@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from dataclasses import fields
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -65,10 +66,11 @@ class Model(Savable, Uncached, Generic[Solution]):
     @property
     def _solution(self) -> Solution:
         """Found when it is first needed. Threads that race for it find the same."""
-        fitted = self._fitted
-        if fitted._solved is None:
-            fitted._solved = fitted._solve()
-        return fitted._solved
+        if (solved := self._solved) is None and (
+            solved := (fitted := self._fitted)._solved
+        ) is None:
+            solved = fitted._solved = fitted._solve()
+        return solved
 
     @property
     def _fitted(self) -> Self:
@@ -80,31 +82,26 @@ class Model(Savable, Uncached, Generic[Solution]):
 
     @classmethod
     @functools.cache
-    def _argument_checks(cls) -> list[tuple[str, Any, arguments.Check]]:
-        """Each argument's check, with a default that needs none."""
-        checks, found = arguments.CHECKS | cls._checks, []
-        for name in cls.__dataclass_fields__.keys() & checks.keys():  # type: ignore[attr-defined]
-            default = getattr(cls, name, None)
-            found.append(
-                (name, default if checks[name](name, default) == default else ..., checks[name])
-            )
-        return sorted(found, key=lambda entry: entry[0])
+    def _argument_checks(cls) -> tuple[dict[str, arguments.Check], dict[str, Any]]:
+        """Each argument's check, and the defaults that their checks leave as they are."""
+        every = arguments.CHECKS | cls._checks
+        checks = {f.name: every[f.name] for f in fields(cls) if f.name in every}  # type: ignore[arg-type]
+        defaults = {name: getattr(cls, name) for name in checks if hasattr(cls, name)}
+        return checks, {n: value for n, value in defaults.items() if checks[n](n, value) == value}
 
     def _checked(self) -> Self:
         """A copy with no state, and with the arguments checked."""
-        copy = object.__new__(type(self))
-        copy.__dict__ = values = self.__dict__.copy()
-        for name in _NOT_ARGUMENTS:
-            values.pop(name, None)
-        for name, default, check in self._argument_checks():
-            if (value := values.get(name, default)) is not default:
-                values[name] = check(name, value)
+        (checks, sound), copy = self._argument_checks(), object.__new__(type(self))
+        for name, value in self.__dict__.items():
+            if value is not sound.get(name, ...) and name not in _NOT_ARGUMENTS:
+                copy.__dict__[name] = checks[name](name, value) if name in checks else value
         return copy
 
     @property
     def _lock(self) -> threading.RLock:
         """A forked child gets its own, since the thread that held the parent's isn't there."""
-        return self.__dict__.setdefault("_locks", {}).setdefault(os.getpid(), threading.RLock())
+        locks, process = self.__dict__.setdefault("_locks", {}), os.getpid()
+        return locks.get(process) or locks.setdefault(process, threading.RLock())
 
     def _source(self, data: Data, layout: Layout | None, start: int | None, shown: bool) -> Source:
         return source_of(data, self._open, layout, start, shown)
@@ -123,8 +120,10 @@ class Model(Savable, Uncached, Generic[Solution]):
         return fitted, source
 
     def _adopt(self, fitted: Self) -> Self:
-        with self._lock:
-            self._state = fitted
+        self._state = fitted
+        if "_locks" in self.__dict__:  # a batch that is being added must not undo this
+            with self._lock:
+                self._state = fitted
         return self
 
     def _continues(self, earlier: Self) -> None:

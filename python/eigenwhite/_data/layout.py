@@ -21,7 +21,7 @@ class Layout:
     labels: tuple[str, ...] | None = None
     named: bool = False  # whether the labels were all strings
     channels_first: bool = False
-    scale: str | None = None  # of the values, once any have been seen
+    scale: str | None = None  # of the values, if they may be pixels
 
     @property
     def features(self) -> int:
@@ -44,7 +44,8 @@ class Layout:
         """The layout after training on these too."""
         scale = self.scale
         for table in tables:
-            value_scale.require(scale, table)
+            if scale is not None:
+                value_scale.require(scale, table)
             scale = value_scale.including(scale, table, len(self.sample_shape) > 1)
         return self if scale == self.scale else Layout(**{**vars(self), "scale": scale})
 

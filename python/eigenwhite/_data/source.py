@@ -169,10 +169,11 @@ def source_of(
 
 def is_stream(data: Data) -> bool:
     """Whether `data` yields batches of samples, as a generator or a data loader does."""
-    if type(data) is np.ndarray or isinstance(data, (Sequence, Mapping, Set)):
+    if hasattr(type(data), "__array__") or isinstance(data, (Sequence, Mapping, Set)):
         return False
-    described = any(hasattr(type(data), name) for name in ("shape", "__array__", "columns"))
-    return isinstance(data, Iterable) and not described and not hasattr(data, "shape")
+    return isinstance(data, Iterable) and not (
+        hasattr(type(data), "columns") or hasattr(data, "shape")
+    )
 
 
 def batches_of(stream: Data) -> Iterable[Data]:

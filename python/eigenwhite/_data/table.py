@@ -263,6 +263,8 @@ class Table:
 
     def parts(self) -> Iterator[Array]:
         """Small parts of the data as it is stored, for checks that stop at their first finding."""
+        if self.in_memory and self.data.size <= _PART_VALUES:
+            return iter([self.data])
         if self.is_sparse:
             values = self.data.matrix.data
             return (values[i : i + _PART_VALUES] for i in range(0, len(values) + 1, _PART_VALUES))

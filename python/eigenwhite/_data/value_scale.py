@@ -22,9 +22,10 @@ def _unit_scale(parts: Iterable[Array]) -> str | None:
     """UNIT for fractions in [0, 1]. Zeros and ones alone could be on any scale."""
     fractional = False
     for part in parts:
-        if part.size and not (0 <= part.item(0) <= 1 and 0 <= part.min() <= part.max() <= 1):
+        first = part.item(0) if part.size else 0
+        if part.size and not (0 <= first <= 1 and 0 <= part.min() <= part.max() <= 1):
             return OTHER
-        fractional = fractional or bool((part != np.round(part)).any())
+        fractional = fractional or 0 < first < 1 or bool((part != np.round(part)).any())
     return UNIT if fractional else None
 
 
@@ -46,7 +47,7 @@ def including(scale: str | None, table: Table, images: bool) -> str | None:
         and (images or table.features >= _FEWEST_PIXELS)
     ):
         return merged(scale, _unit_scale(islice(table.parts(), _GLANCE)))
-    return scale or OTHER
+    return OTHER if scale == UNIT else scale
 
 
 def require(scale: str | None, table: Table) -> None:

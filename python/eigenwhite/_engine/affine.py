@@ -11,6 +11,7 @@ from .precision import maps_in_float64
 
 # Larger weights are packed a block at a time by each call, which keeps memory flat.
 _KEPT_BYTES = 1 << 26
+_FEWEST_KEPT = 64  # values; the kernel packs fewer in less time than a call takes
 _MIDDLE_VALUES = 1 << 21
 
 
@@ -23,6 +24,8 @@ class Linear:
         self._packed: dict[bool, Array | None] = {}
 
     def packed(self, float64: bool) -> Array | None:
+        if self.inputs * self.outputs < _FEWEST_KEPT:
+            return None
         if float64 not in self._packed:
             size = self.inputs * self.outputs * (8 if float64 else 4)
             self._packed[float64] = (
@@ -56,12 +59,6 @@ class Affine(NamedTuple):
         if self.first is None:
             return None
         return max(256, _MIDDLE_VALUES // max(8, self.first.outputs))
-
-    def prepare(self, dtype: np.dtype[np.floating]) -> None:
-        """Pack the weights now, for results of this dtype."""
-        for linear in (self.first, self.last):
-            if linear is not None:
-                linear.packed(self.float64 or dtype != FLOAT32)
 
     def apply(self, array: Array, split: int, out: Array, picks: Array | None = None) -> bool:
         """Map the samples into `out`, and say whether all came out finite.

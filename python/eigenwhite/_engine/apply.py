@@ -8,7 +8,7 @@ import numpy as np
 
 from .._data.table import Table
 from .._data.values import RESULT
-from .._data.writer import Read, Step, refuse, write
+from .._data.writer import Read, Step, checked_output, refuse, write
 from .._types import FLOAT64, Array, Floats, Shape
 from .affine import Affine, diagonal_map
 from .operand import product
@@ -55,6 +55,11 @@ def _few_rows(affine: Affine) -> int:
 
 def apply(affine: Affine, table: Table, sample_shape: Shape, out: Any = None) -> Any:
     """The map of each sample, laid out as the table is, with samples of this shape."""
+    plain = table.in_memory and not (table.progress or table.unbatched) and affine.first is None
+    if out is None and plain and table.axis is None and affine.last.inputs:
+        # The usual case, with the least overhead: one call into a new array.
+        result = checked_output(None, (table.rows, *sample_shape), RESULT[table.dtype])
+        return result if affine.apply(table.data, 1, result) else refuse(table, result.dtype)
     step, most, read = _route(affine, table, out is None)
     if affine.last.inputs == 0 and affine.diagonal is None:
         table.require_finite()  # no value reaches the result

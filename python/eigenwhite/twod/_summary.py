@@ -44,10 +44,12 @@ def require_in_range(pixels: Scatter) -> None:
 
 def rounds(table: Table, pixels: Scatter) -> bool:
     """Whether float32 products suit these images, and are worth using."""
+    if RESULT[table.dtype] is not FLOAT32:
+        return False
     variance, level = largest(pixels.diagonal) / pixels.weight, largest(np.abs(pixels.mean))
     suits = precision.rounding_suits_images(table.rows * table.features, variance, level)
     # The rounding of wild images would bury what the others vary in.
-    return suits and RESULT[table.dtype] is FLOAT32 and not len(wild_features(pixels))
+    return suits and not len(wild_features(pixels))
 
 
 @dataclass

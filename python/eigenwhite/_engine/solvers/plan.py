@@ -46,16 +46,23 @@ _ALL_CONSTANT = partial(_variances, "covariance")
 
 def _on_covariance(task: Task, size: Size, forced: bool, rounded: bool) -> Plan:
     """`forced` says that Krylov is to run whatever it costs."""
-    quick: list[Solver] = [directly]
-    free = task.may_iterate and task.solver in ("auto", *ITERATIVE)
     if forced:
-        quick.insert(0, partial(by_krylov, randomized=task.solver == "randomized"))
-    elif free and size.features > _FEWEST_ITERATED and (budget := size.budget_on_covariance()):
-        quick.insert(0, partial(by_krylov, budget=budget))
+        return _dense(rounded, partial(by_krylov, randomized=task.solver == "randomized"), directly)
+    free = size.features > _FEWEST_ITERATED and task.solver in ("auto", *ITERATIVE)
+    if free and task.may_iterate and (budget := size.budget_on_covariance()):
+        return _dense(rounded, partial(by_krylov, budget=budget), directly)
+    return _USUAL[rounded]
+
+
+def _dense(rounded: bool, *quick: Solver) -> Plan:
+    """Try the quick solvers on float32 products if `rounded`, then on float64, and then rescale."""
     plan: Plan = [(_ALL_CONSTANT, "rounded" if rounded else "covariance")]
     if rounded:
         plan += [(solver, "rounded") for solver in quick]
     return [*plan, *[(solver, "covariance") for solver in quick], (rescaled, "covariance")]
+
+
+_USUAL = _dense(False, directly), _dense(True, directly)
 
 
 def plan_for(task: Task, table: Table) -> Plan:
@@ -63,6 +70,8 @@ def plan_for(task: Task, table: Table) -> Plan:
     if task.diagonal:
         return [(_ALL_CONSTANT, "variances")]
     rows, features = table.rows, table.features
+    if task.solver == "auto" and rows >= features <= _FEWEST_ITERATED:
+        return _USUAL[precision.rounding_pays(rows, features)]
     size = Size(rows, features, task.rule.n_components, table.dtype, table.stored)
     dense, budget, last_resort = task.solver, math.inf if task.solver in ITERATIVE else 0.0, False
     if dense == "auto" or budget:
