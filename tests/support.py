@@ -10,7 +10,7 @@ import numpy as np
 
 DTYPES = ["?", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8"]
 
-# Relative to the largest expected value, by the precision of the result.
+# Relative to the largest expected value, by the precision that the input's dtype gives.
 TOLERANCE = {np.dtype("f4"): 2e-5, np.dtype("f8"): 1e-11}
 # The accuracy promise: whiteness for a condition number up to 1e4, and otherwise.
 WHITENESS = {np.dtype("f4"): (1e-4, 1e-3), np.dtype("f8"): (1e-9, 1e-6)}
@@ -20,12 +20,15 @@ def result_dtype(dtype):
     return np.result_type(dtype, np.float32)
 
 
-def assert_close(actual, expected, tolerance=None):
+def assert_close(actual, expected, tolerance="f8"):
+    """`tolerance` is a number, or the input's dtype: a result can't loosen its own test."""
+    if not isinstance(tolerance, float):
+        tolerance = TOLERANCE[result_dtype(tolerance)]
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert actual.shape == expected.shape
     size = np.abs(expected).max(initial=0) or 1
     error = np.abs(actual - expected).max(initial=0) / size
-    assert error <= (tolerance or TOLERANCE[actual.dtype])
+    assert error <= tolerance
 
 
 def whiteness(Z, rank=None, weights=None):
@@ -36,6 +39,12 @@ def whiteness(Z, rank=None, weights=None):
         return np.abs(covariance - np.eye(len(covariance))).max()
     values = np.linalg.eigvalsh(covariance)[::-1]
     return np.abs(values - (np.arange(len(values)) < rank)).max()
+
+
+def promised(model, dtype):
+    """The whiteness that the promise gives this model, by its condition number."""
+    variances = model.explained_variance_[: model.rank_]
+    return WHITENESS[result_dtype(dtype)][bool(variances[0] > 1e4 * variances[-1])]
 
 
 def orthonormal(rng, rows, columns):

@@ -12,8 +12,8 @@ def test_matches_the_reference(rng, shape, dtype):
     image = photo(rng, shape, dtype)
     coefficients, rebuilt = reference.block_klt(image.astype("f8"), (4, 8), 6)
     model = ew.BlockKLT((4, 8), 6)
-    assert_close(model.fit_transform(image), coefficients)
-    assert_close(model.reconstruct(image), rebuilt)
+    assert_close(model.fit_transform(image), coefficients, dtype)
+    assert_close(model.reconstruct(image), rebuilt, dtype)
     assert_close(model.inverse_transform(coefficients, image.shape), rebuilt)
     assert model.inverse_transform(coefficients).shape == (
         -(-shape[0] // 4) * 4,

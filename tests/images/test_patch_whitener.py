@@ -46,9 +46,13 @@ def test_matches_the_definition(rng, dtype, standardize, center, contrast, strid
     assert model.contrast_eps_ == pytest.approx(eps)
     assert_close(model.filters_, matrix.reshape(-1, *SIZE, 3), 1e-10 if dtype == "f8" else 1e-5)
     assert_close(
-        model.transform_patches(images, stride), whiten(reference.patches(pixels, SIZE, stride))
+        model.transform_patches(images, stride),
+        whiten(reference.patches(pixels, SIZE, stride)),
+        dtype,
     )
-    assert_close(model.transform(images), reference.map_patches(pixels, SIZE, whiten, stride))
+    assert_close(
+        model.transform(images), reference.map_patches(pixels, SIZE, whiten, stride), dtype
+    )
 
 
 @pytest.mark.parametrize("dtype", ["u1", "f4", "f8"])
@@ -65,27 +69,31 @@ def test_the_textbook_formula_is_white(rng, dtype, contrast):
 @pytest.mark.parametrize("contrast", [False, True])
 def test_the_scale_does_not_matter(rng, scale, contrast):
     image, model = photo(rng, (40, 50, 3), "f4"), ew.PatchWhitener(4, normalize_contrast=contrast)
-    assert_close(model.fit_transform(image * np.float32(scale)), model.fit_transform(image))
+    assert_close(
+        model.fit_transform(image * np.float32(scale)), model.fit_transform(image), image.dtype
+    )
 
 
 def test_the_output_mirrors_the_input(rng):
     stack = photo(rng, (4, 20, 25, 3))
     model = ew.PatchWhitener(4).fit(stack)
     expected = model.transform(stack)
-    assert_close(model.transform(stack[1]), expected[1])
-    assert_close(np.array(model.transform(iter(stack))), expected)
+    assert_close(model.transform(stack[1]), expected[1], stack.dtype)
+    assert_close(np.array(model.transform(iter(stack))), expected, stack.dtype)
     assert model.transform(stack[:0]).shape == (0, 20, 25, 3)
     ragged = model.transform([stack[0], stack[1, :9], stack[2, :9]])
     assert [image.shape for image in ragged] == [(20, 25, 3), (9, 25, 3), (9, 25, 3)]
     planar = stack.transpose(0, 3, 1, 2).copy()
     model = ew.PatchWhitener(4, channel_axis=1).fit(planar)
-    assert_close(model.transform(planar).transpose(0, 2, 3, 1), expected)
-    assert_close(model.transform(planar[0]).transpose(1, 2, 0), expected[0])
+    assert_close(model.transform(planar).transpose(0, 2, 3, 1), expected, stack.dtype)
+    assert_close(model.transform(planar[0]).transpose(1, 2, 0), expected[0], stack.dtype)
     grey = ew.PatchWhitener(4).fit(stack[..., 0])
     assert grey.transform(stack[0, ..., 0]).shape == (20, 25)
     assert grey.transform_patches(stack[..., 0], 3).shape == (4, 6, 8, 16)
     floats = stack.astype("f4")
-    assert_close(ew.PatchWhitener(4).fit(stack).transform(floats, out=floats), expected)
+    assert_close(
+        ew.PatchWhitener(4).fit(stack).transform(floats, out=floats), expected, stack.dtype
+    )
 
 
 def test_many_channels(rng):
@@ -97,8 +105,8 @@ def test_many_channels(rng):
         return (patches - patches.mean(axis=-1, keepdims=True) - model.mean_) @ matrix
 
     expected = reference.map_patches(image[None].astype("f8"), 2, whiten)[0]
-    assert_close(model.transform(image), expected)
-    assert_close(ew.PatchWhitener(2, channel_axis=-1).fit_transform(image), expected)
+    assert_close(model.transform(image), expected, image.dtype)
+    assert_close(ew.PatchWhitener(2, channel_axis=-1).fit_transform(image), expected, image.dtype)
 
 
 @pytest.mark.parametrize("standardize", [False, True])
@@ -267,14 +275,14 @@ def test_streams_of_grey_batches_in_a_reused_buffer(rng):
 
     model = ew.PatchWhitener(3, normalize_contrast=True)
     expected = model.fit_transform(stack)
-    assert_close(np.concatenate(model.fit_transform(batches())), expected)
-    assert_close(model.transform(stack[:3]), expected[:3])
+    assert_close(np.concatenate(model.fit_transform(batches())), expected, stack.dtype)
+    assert_close(model.transform(stack[:3]), expected[:3], stack.dtype)
 
 
 def test_nested_lists_and_palettes(rng):
     picture = Image.fromarray(photo(rng, (20, 25, 3))).quantize(16)
     pixels, model = np.asarray(picture.convert("RGB")), ew.PatchWhitener(3)
-    assert_close(model.fit_transform(picture), model.fit_transform(pixels.tolist()))
+    assert_close(model.fit_transform(picture), model.fit_transform(pixels.tolist()), pixels.dtype)
     assert_close(ew.PCA(1).fit([picture, picture]).mean_, pixels.ravel())
 
 
@@ -296,7 +304,7 @@ def test_progress(rng, model, capsys, monkeypatch):
     assert capsys.readouterr().err == ""
     model.fit(images, progress=True)
     assert "11/11" in capsys.readouterr().err
-    assert_close(model.transform(images, progress=True), expected)
+    assert_close(model.transform(images, progress=True), expected, images.dtype)
     assert "11/11" in capsys.readouterr().err
     assert model.transform(images[:0].astype("f4")).shape == (0, *expected.shape[1:])
 

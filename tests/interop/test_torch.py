@@ -85,7 +85,7 @@ def test_state_dict_and_an_offset(rng):
     X = correlated(rng, 500, 6, "f4") + 1000
     model, other = ew.Whitener().fit(X), ew.Whitener().fit(X * 2).to_torch()
     other.load_state_dict(model.to_torch().state_dict())
-    assert_close(other(torch.from_numpy(X)), model.transform(X))
+    assert_close(other(torch.from_numpy(X)), model.transform(X), X.dtype)
 
 
 def test_state_dict_holds_the_contrast_eps(rng):
@@ -128,4 +128,4 @@ def test_a_data_loader_as_the_source_and_the_user(rng):
     loader = torch.utils.data.DataLoader(
         np.split(X, 4), None, num_workers=1, collate_fn=model.transform
     )
-    assert_close(np.concatenate(list(loader)), expected)
+    assert_close(np.concatenate(list(loader)), expected, X.dtype)

@@ -62,7 +62,7 @@ def test_filter_bank(rng, threads, shape, size, dtype, run, count):
     expected = reference.project_patches(images - shift, filters) + bias
     out = np.empty(expected.shape, result_dtype(dtype))
     assert FilterBank(filters.reshape(count, -1).T, size, run).apply(images, shift, bias, 1e9, out)
-    assert_close(out, expected)
+    assert_close(out, expected, dtype)
 
 
 @pytest.mark.parametrize(("shape", "size"), CASES[1:], ids=str)
@@ -76,7 +76,7 @@ def test_convolution(rng, threads, shape, size, dtype):
     assert convolution.apply(images, np.full(shape[3], 2.0), dtype == "f8", 1e9, out)
     corners = np.isnan(out)
     assert corners.sum() == 4 * (size[0] - 1) * (size[1] - 1) * shape[0] * shape[3]
-    assert_close(out[~corners], expected[~corners])
+    assert_close(out[~corners], expected[~corners], dtype)
 
 
 def check_blend(rng, images, size, stride, window):
@@ -87,7 +87,7 @@ def check_blend(rng, images, size, stride, window):
     expected = reference.map_patches(
         images.astype("f8"), size, lambda x: (x - mean) @ matrix, stride, window
     )
-    assert_close(out, expected)
+    assert_close(out, expected, images.dtype)
 
 
 @every_case
@@ -110,7 +110,7 @@ def test_dtypes_and_layouts(rng, dtype, layout):
     check_lags(images, (3, 4))
     for stride in (1, (2, 3)):
         expected = reference.project_patches(images.astype("f8"), filters, stride)
-        assert_close(ew.kernels.project_patches(images, filters, stride), expected)
+        assert_close(ew.kernels.project_patches(images, filters, stride), expected, dtype)
         check_blend(rng, images, (3, 4), (1, 1) if stride == 1 else stride, "hann")
 
 
@@ -141,9 +141,9 @@ def test_picked_and_prepared_rows(rng, size, center, eps, dtype):
 def test_normalize_contrast(rng, threads, shape, window, dtype):
     images = values(rng, shape, dtype)
     expected = reference.normalize_contrast(images.astype("f8"), window)
-    assert_close(ew.normalize_contrast(images, window), expected)
+    assert_close(ew.normalize_contrast(images, window), expected, dtype)
     planar = ew.normalize_contrast(images.transpose(0, 3, 1, 2), window, channel_axis=1)
-    assert_close(planar.transpose(0, 2, 3, 1), expected)
+    assert_close(planar.transpose(0, 2, 3, 1), expected, dtype)
 
 
 @pytest.mark.parametrize(("shape", "size"), [((30, 41, 3), 8), ((25, 20, 1), (3, 5))], ids=str)

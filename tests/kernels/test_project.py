@@ -15,7 +15,7 @@ def check(rng, X, outputs, out=None):
     shift, bias = X.mean(axis=0, dtype="f8") + 0.1, rng.standard_normal(outputs)
     out = np.empty((len(X), outputs), result_dtype(X.dtype)) if out is None else out
     assert Affine(Linear(weights), shift=shift, bias=bias).apply(X, 1, out)
-    assert_close(out, (X - shift) @ weights + bias)
+    assert_close(out, (X - shift) @ weights + bias, X.dtype)
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
@@ -94,7 +94,7 @@ def test_each_column_of_an_image_has_its_own_mean(rng, threads, width, height, d
     mean, weights = images.mean(axis=0, dtype="f8"), rng.standard_normal((height, 3))
     shift, out = mean.T.copy(), np.empty((41, 3, width), result_dtype(dtype))
     assert Affine(Linear(weights), shift=shift).apply(images.mT, 2, out.mT)
-    assert_close(out, weights.T @ (images - mean))
+    assert_close(out, weights.T @ (images - mean), dtype)
     scatter = _native.scatter(Operand(images.mT, 2, shift), None, "float64")[0]
     assert_close(scatter, ((images - mean) @ (images - mean).mT).sum(axis=0))
 
@@ -105,7 +105,7 @@ def test_the_columns_of_images(rng, threads, width, dtype):
     images, weights = values(rng, (11, 5, width), dtype), rng.standard_normal((5, 14))
     mean, out = rng.standard_normal((14, width)), np.empty((11, 14, width), dtype)
     assert Affine(Linear(weights), bias=mean.T.copy()).apply(images.mT, 2, out.mT)
-    assert_close(out, weights.T @ images + mean)
+    assert_close(out, weights.T @ images + mean, dtype)
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
@@ -136,5 +136,5 @@ def test_results_whose_features_do_not_adjoin(rng, threads, dtype, side):
     flipped, planes = np.zeros((1001, side, side), dtype), np.zeros((side, 1000, side**2), dtype)
     for whole, out in (flipped, flipped[:-1, ::-1]), (planes, planes[..., :side].swapaxes(0, 1)):
         assert Affine(Linear(weights)).apply(X, 1, out)
-        assert_close(out.reshape(1000, -1), X @ weights)
+        assert_close(out.reshape(1000, -1), X @ weights, dtype)
         assert np.count_nonzero(whole) == out.size

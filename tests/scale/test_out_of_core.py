@@ -13,7 +13,7 @@ def test_hdf5_in_and_out(rng, tmp_path):
         source, out = file.create_dataset("X", data=X), file.create_dataset("Z", X.shape, "f4")
         model = ew.Whitener()
         assert peak_bytes(lambda: model.fit_transform(source, out=out)) < X.nbytes / 3
-        assert_close(out[:], ew.Whitener().fit_transform(X))
+        assert_close(out[:], ew.Whitener().fit_transform(X), X.dtype)
 
 
 @pytest.mark.parametrize("model", [ew.PatchWhitener(3), ew.TwoDPCA(3, side="both")], ids=repr)

@@ -8,7 +8,7 @@ from eigenwhite._engine.scatter import Weights, moments_of
 from eigenwhite._engine.solvers.krylov import by_krylov
 from eigenwhite._engine.task import Task
 from scipy import sparse
-from support import WHITENESS, assert_close, correlated, peak_bytes, whiteness, with_spectrum
+from support import assert_close, correlated, peak_bytes, promised, whiteness, with_spectrum
 
 
 def decaying(rng, rows, features, dtype="f8"):
@@ -34,6 +34,7 @@ def test_krylov_is_exact(rng, shape, dtype, options, count):
 def test_krylov_restarts_on_a_flat_spectrum(rng):
     X = rng.standard_normal((1500, 700))
     model = ew.PCA(10, solver="krylov").fit(X)
+    assert model.solver_ == "krylov"
     assert_close(model.components_, ew.PCA(10, solver="covariance").fit(X).components_, 1e-6)
 
 
@@ -44,7 +45,10 @@ def test_krylov_keeps_the_promise(rng, dtype, decades):
     X = np.column_stack([X, X[:, :3], np.ones((500, 60))]).astype(dtype)
     for count, rank in [(10, 10), (20, 12)]:
         model = ew.Whitener("pca", count, solver="krylov")
-        assert whiteness(model.fit_transform(X), rank) < WHITENESS[X.dtype][1]
+        assert whiteness(model.fit_transform(X), rank) < promised(model, dtype)
+        # It hands over where a wanted direction is null, or too faint for float64's promise.
+        resolved = count == rank and (decades < 6 or dtype == "f4")
+        assert model.solver_ == ("krylov" if resolved else "covariance")
 
 
 def test_randomized_is_close_on_a_decaying_spectrum(rng):
@@ -111,7 +115,7 @@ def test_sparse_equals_dense(rng, form, dtype, solver, method):
     exact = ew.Whitener(method, 4, clip=2, normalize=True)
     expected = exact.fit_transform(X.toarray(), sample_weight=weights)
     Z = model.fit_transform(X, sample_weight=weights)
-    assert Z.dtype == expected.dtype
+    assert (Z.dtype, model.solver_) == (expected.dtype, solver.replace("auto", "covariance"))
     assert_close(Z, expected, 1e-3 if dtype == "f4" else 1e-6)
 
 
@@ -135,6 +139,7 @@ def test_sparse_scores_and_an_offset_column(rng):
     X = counts(rng, 300, 40).toarray()
     X[:, 7] += 1e6
     model = ew.PCA(3, solver="krylov").fit(sparse.csr_array(X))
+    assert model.solver_ == "krylov"
     assert_close(model.components_, ew.PCA(3).fit(X).components_, 1e-6)
     assert_close(model.score_samples(sparse.csr_array(X)), model.score_samples(X), 1e-8)
 
@@ -163,6 +168,7 @@ def test_krylov_at_any_scale_and_effective_count(rng, scale):
     X = decaying(rng, 300, 100) * scale
     krylov, exact = (ew.PCA(20, half_life=5, solver=s).partial_fit(X) for s in ("krylov", "svd"))
     assert krylov.n_samples_ < 20
+    assert (krylov.solver_, exact.solver_) == ("krylov", "covariance")
     assert_close(krylov.explained_variance_, exact.explained_variance_)
 
 
@@ -201,4 +207,5 @@ def test_krylov_finds_all_of_a_cluster_wider_than_its_block(rng, dtype, gap):
     X = with_spectrum(rng, 300, variances).astype(dtype)
     for seed in range(20):
         model = ew.PCA(17, solver="krylov", random_state=seed).fit(X)
+        assert model.solver_ == "krylov"
         assert_close(model.explained_variance_, variances[:17], 1e-5)

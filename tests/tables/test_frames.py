@@ -64,7 +64,7 @@ def test_long_columns_are_read_in_place(rng, threads, library, dtypes, shape):
         for a, name in zip(block.arrays, columns, strict=True)
     )
     for model in ew.Whitener(), ew.Whitener("standardize"), ew.Whitener(random_projection=2):
-        assert_close(model.fit_transform(frame), model.fit_transform(X))
+        assert_close(model.fit_transform(frame), model.fit_transform(X), X.dtype)
     model = ew.PCA(2, solver="svd").fit(frame, sample_weight=weights)
     assert_close(
         model.explained_variance_,

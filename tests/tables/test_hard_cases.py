@@ -25,7 +25,7 @@ def test_an_offset_costs_no_digits(X):
 def test_the_scale_does_not_matter(scale, copies):
     X = np.tile(B, (copies, 1))
     Z = ew.Whitener().fit_transform((X * scale).astype("f4"))
-    assert_close(Z, ew.Whitener().fit_transform(X))
+    assert_close(Z, ew.Whitener().fit_transform(X), "f4")
 
 
 def test_a_million_equal_rows():
@@ -56,7 +56,7 @@ def test_faint_directions_are_kept(rng, solver):
     X = with_spectrum(rng, 1000, np.geomspace(1, 1e-8, 10) ** 2)
     model = ew.Whitener(solver=solver)
     assert whiteness(model.fit_transform(X)) < 1e-6
-    assert model.rank_ == 10
+    assert (model.rank_, model.solver_) == (10, solver.replace("auto", "covariance"))
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
@@ -83,13 +83,13 @@ def test_one_null_direction(rng, spoil, rows, method, dtype):
 def test_fewer_samples_than_features(rng, solver):
     with pytest.warns(ew.AmplificationWarning, match='eps="auto".*n_components'):
         model = ew.Whitener(eps=0, solver=solver).fit(rng.standard_normal((20, 50)))
-    assert model.rank_ == 19
+    assert (model.rank_, model.solver_) == (19, solver.replace("auto", "gram"))
     assert np.abs(model.transform(rng.standard_normal((100, 50)))).max() < 5
 
 
 def test_eight_bit_values_do_not_wrap():
     X = np.uint8([[200, 10], [100, 250], [30, 90]])
-    assert_close(ew.PCA().fit_transform(X), ew.PCA().fit_transform(X.astype("f8")))
+    assert_close(ew.PCA().fit_transform(X), ew.PCA().fit_transform(X.astype("f8")), X.dtype)
 
 
 def test_null_components_are_orthonormal():
@@ -134,7 +134,7 @@ def test_images_in_another_layout_or_scale(rng):
         model.transform(images.transpose(0, 3, 1, 2))
     with pytest.raises(ValueError, match="scale of 0 to 255"):
         model.transform(images / 255)
-    assert_close(model.transform(images), model.transform(images.astype("f8")))
+    assert_close(model.transform(images), model.transform(images.astype("f8")), images.dtype)
     assert np.isfinite(ew.Whitener().fit(images // 200).transform(images / 255)).all()
 
 
@@ -182,7 +182,7 @@ def test_olivetti_component_counts(real_data):
 def test_cifar_zca(real_data):
     images = real_data("cifar10")["images"][:, ::2, ::2]
     expected = ew.reference.whiten(images.astype("f8"), shrinkage=0.01).reshape(images.shape)
-    assert_close(ew.Whitener(shrinkage=0.01).fit_transform(images), expected)
+    assert_close(ew.Whitener(shrinkage=0.01).fit_transform(images), expected, images.dtype)
 
 
 @pytest.mark.parametrize("shape", [(120, 6000), (900, 400)], ids=str)

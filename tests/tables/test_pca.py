@@ -12,6 +12,7 @@ from support import assert_close, correlated
 def test_replaces_scikit_learns(rng, shape, solver, count, whiten):
     X, unseen = np.split(correlated(rng, 2 * shape[0], shape[1]), 2)
     ours = ew.PCA(count, whiten=whiten, solver=solver).fit(X)
+    assert ours.solver_ == solver.replace("auto", "gram" if shape[0] < shape[1] else "covariance")
     theirs = decomposition.PCA(count, whiten=whiten, svd_solver="full").fit(X)
     names = "components explained_variance explained_variance_ratio singular_values mean"
     for name in [*names.split(), "noise_variance"]:

@@ -4,7 +4,7 @@ import eigenwhite as ew
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
-from support import WHITENESS, assert_close, correlated, whiteness
+from support import assert_close, correlated, promised, whiteness
 
 seeds = st.integers(0, 2**32 - 1)
 dtypes = st.sampled_from(["f4", "f8"])
@@ -27,8 +27,8 @@ def tables(draw):
 def test_rank_and_whiteness(table, method, solver):
     X, rank = table
     model = ew.Whitener(method, solver=solver).fit(X)
-    assert model.rank_ == rank
-    assert whiteness(model.transform(X), rank) < WHITENESS[X.dtype][1]
+    assert (model.rank_, model.solver_) == (rank, solver.replace("auto", "covariance"))
+    assert whiteness(model.transform(X), rank) < promised(model, X.dtype)
     assert_close(model.components_ @ model.components_.T, np.eye(X.shape[1]))
     assert (np.diff(model.explained_variance_) <= 0).all()
 
@@ -40,7 +40,7 @@ def test_weighted_batches(table, seed):
     for rows in np.split(np.arange(len(X)), np.sort(rng.integers(0, len(X), 4))):
         model.partial_fit(X[rows], sample_weight=counts[rows])
     assert model.rank_ == rank
-    assert whiteness(model.transform(X), rank, counts) < WHITENESS[X.dtype][1]
+    assert whiteness(model.transform(X), rank, counts) < promised(model, X.dtype)
 
 
 @given(seeds, st.integers(2, 40), st.integers(41, 300), dtypes, st.sampled_from([0, 3, 6]))
@@ -49,7 +49,8 @@ def test_wide_tables(seed, rows, features, dtype, decades):
     X = (rng.standard_normal((rows, features)) + 5) * 10 ** rng.uniform(-decades, decades, features)
     X = X.astype(dtype)
     model = ew.PCA(rows - 1, whiten=True)
-    assert whiteness(model.fit_transform(X)) < WHITENESS[X.dtype][1]
+    Z = model.fit_transform(X)
+    assert whiteness(Z) < promised(model, X.dtype)
     assert model.rank_ == rows - 1
 
 

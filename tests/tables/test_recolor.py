@@ -26,7 +26,11 @@ def test_feature_maps_with_dead_channels(rng):
     content, style = np.maximum(rng.standard_normal((2, 1, 16, 9, 9), "f4"), 0)
     content[:, 3] = style[:, 5] = 0
     rows = [maps.reshape(16, -1).T.astype("f8") for maps in (content, style)]
-    assert_close(ew.recolor(content, style, axis=1).reshape(16, -1).T, reference.recolor(*rows))
+    assert_close(
+        ew.recolor(content, style, axis=1).reshape(16, -1).T,
+        reference.recolor(*rows),
+        content.dtype,
+    )
 
 
 def test_a_flat_image_takes_the_mean(rng):

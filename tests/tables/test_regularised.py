@@ -74,7 +74,8 @@ def assert_follows(model, X, axes, gains, scale=1.0):
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("method", METHODS)
 def test_the_formula_holds_at_any_scale(method, solver, kind):
-    count, options = KEPT if solver in ("krylov", "randomized") else None, KINDS[kind]
+    count, options = KEPT if solver in ("gram", "krylov", "randomized") else None, KINDS[kind]
+    ran = set()
     for X, spectra in map(case, SEEDS):
         variances, standardized = X.var(axis=0, ddof=1, dtype="f8"), method.endswith("-cor")
         diagonal = variances, np.eye(FEATURES)
@@ -89,6 +90,10 @@ def test_the_formula_holds_at_any_scale(method, solver, kind):
                 model.fit(data)
         else:
             assert_follows(model.fit(data), X, axes, gains, variances**-0.5 if standardized else 1)
+            ran.add(model.solver_)
+    # A solver hands over the cases that it can't resolve, but not all of them.
+    asked = "covariance" if solver in ("auto", "stream") else solver
+    assert not ran or ("diagonal" if method == "standardize" else asked) in ran
 
 
 @pytest.mark.parametrize("method", ["zca", "pca", "cholesky"])

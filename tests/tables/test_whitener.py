@@ -27,6 +27,9 @@ METHODS = ["zca", "pca", "zca-cor", "pca-cor", "cholesky", "standardize"]
 def test_matches_the_definition_on_unseen_rows(rng, method, solver, options):
     X, unseen = np.split(correlated(rng, 300, 9) * np.arange(1, 10), 2)
     model = ew.Whitener(method, solver=solver, **options).fit(X)
+    assert model.solver_ == (
+        "diagonal" if method == "standardize" else solver.replace("auto", "covariance")
+    )
     matrix = reference.whitening_matrix(reference.covariance(X), method, **options)
     assert_close(model.whitening_, matrix)
     assert_close(model.coloring_ @ matrix, np.eye(9))
@@ -51,7 +54,7 @@ def test_regularised_wide_data_drops_nothing(rng, method, features, dtype):
     X, unseen = np.split(values(rng, (40, features), dtype), 2)
     matrix = reference.whitening_matrix(np.cov(X.T), method, shrinkage=0.1)
     model = ew.Whitener(method, shrinkage=0.1).fit(X)
-    assert_close(model.transform(unseen), (unseen - X.mean(axis=0)) @ matrix.T)
+    assert_close(model.transform(unseen), (unseen - X.mean(axis=0)) @ matrix.T, dtype)
     assert_close(model.whitening_, matrix)
 
 
@@ -64,7 +67,7 @@ def test_dtypes_and_layouts(rng, dtype, layout):
     Z = model.fit_transform(X)
     assert Z.dtype == result_dtype(dtype)
     assert model.whitening_.dtype == model.mean_.dtype == np.float64
-    assert_close(Z, reference.whiten(X.astype("f8")).reshape(X.shape))
+    assert_close(Z, reference.whiten(X.astype("f8")).reshape(X.shape), dtype)
     assert (model.transform(X) == Z).all()
     assert (before == X).all()
 
@@ -194,7 +197,7 @@ def test_out(rng, shape, tmp_path):
     on_disk = np.memmap(tmp_path / "out", "f4", "w+", shape=shape)
     for out in (np.empty(shape, "f8"), np.empty(shape, "f4", order="F"), on_disk):
         assert model.transform(X, out=out) is out
-        assert_close(expected, out)
+        assert_close(expected, out, X.dtype)
     overlapping = np.concatenate([X, X[:1]])
-    assert_close(model.transform(overlapping[:-1], out=overlapping[1:]), expected)
-    assert_close(model.transform(X, out=X), expected)
+    assert_close(model.transform(overlapping[:-1], out=overlapping[1:]), expected, X.dtype)
+    assert_close(model.transform(X, out=X), expected, X.dtype)

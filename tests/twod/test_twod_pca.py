@@ -23,15 +23,15 @@ def test_matches_the_reference(rng, side, dtype, center):
     model = ew.TwoDPCA(3, side=side, max_iter=0, center=center)
     expected, left, right = reference.twod_pca(images.astype("f8"), *FORMS[side], center=center)
     Z = model.fit_transform(images)
-    assert_close(Z, expected)
+    assert_close(Z, expected, dtype)
     for ours, columns in [(model.left_components_, left), (model.right_components_, right)]:
         assert (ours is None) == (columns is None)
     rebuilt = expected if left is None else left @ expected
     rebuilt = (rebuilt if right is None else rebuilt @ right.T) + images.mean(0, "f8") * center
-    assert_close(model.inverse_transform(Z), rebuilt)
+    assert_close(model.inverse_transform(Z), rebuilt, dtype)
     assert_close(model.reconstruction_error(images), np.square(rebuilt - images).sum((1, 2)))
-    assert_close(model.transform(images[4]), expected[4])
-    assert_close(model.inverse_transform(Z[4]), rebuilt[4])
+    assert_close(model.transform(images[4]), expected[4], dtype)
+    assert_close(model.inverse_transform(Z[4]), rebuilt[4], dtype)
 
 
 def test_refining_lowers_the_error(rng):
