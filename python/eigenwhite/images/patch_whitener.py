@@ -11,29 +11,21 @@ from .._attributes import WhiteningAttributes, frozen
 from .._data import arguments
 from .._data.images import Images, Stack, held
 from .._data.source import Each, Source
-from .._engine import precision
-from .._engine.fitting import whitening_of
 from .._engine.gains import GainRule
-from .._engine.operand import NO_CLIP, Preparation
+from .._engine.operand import Preparation
+from .._engine.patches import solving
 from .._engine.patches.blend import WINDOWS, tapers
 from .._engine.patches.geometry import require_no_gaps
 from .._engine.patches.patch_map import PatchMap
 from .._engine.patches.selection import Selection, drawn
 from .._engine.patches.summary import (
     PatchSummary,
-    centred_rows,
     patch_moments,
     pixel_moments,
-    prepared,
     standardization,
 )
-from .._engine.problem import Problem
-from .._engine.solvers.covariance import directly
-from .._engine.spectrum import Spectrum
-from .._engine.swamping import require_unswamped
 from .._engine.task import Task
 from .._engine.whitening import Whitening
-from .._errors import not_fitted
 from .._io.parts import WHITENING, moments
 from .._io.schema import Part
 from .._torch import checked_scale, torch_modules
@@ -141,14 +133,6 @@ class PatchWhitener(WhiteningAttributes, PatchTransformer, kind="PatchWhitener")
         }
         return Task.whitening(self.method, rule, **options)
 
-    def _preparation(self, summary: PatchSummary) -> Preparation:
-        shift = scale = None
-        if summary.pixels is not None:
-            mean, deviations = standardization(summary.pixels)
-            area = self._size[0] * self._size[1]
-            shift, scale = np.tile(mean, area), np.tile(1 / deviations, area)
-        return Preparation(shift, scale, self.center_patches, summary.contrast_eps)
-
     def _summarise(
         self, images: Images, how: Preparation | None = None, rounded: bool = False, **chosen: Data
     ) -> PatchSummary:
@@ -174,9 +158,14 @@ class PatchWhitener(WhiteningAttributes, PatchTransformer, kind="PatchWhitener")
         if self.normalize_contrast:
             # Normalised patches can't be rescaled afterwards, so the first batch fixes their scale.
             earlier = earlier if earlier.scatter else self._scaled(source, earlier, chosen)
-            how = self._preparation(earlier)
-            if last and source.rereadable and self._solves_rounded(source, earlier, how, chosen):
-                return
+            how = earlier.preparation(size, self.center_patches)
+            if last and source.rereadable and solving.may_round(how, self._task):
+                rounded = partial(self._summarise, how=how, rounded=True)
+                summary = source.fold(rounded, earlier, **chosen)
+                self._solved = solving.rounded_whitening(summary.scatter, self._task)
+                if self._solved or not summary.scatter or summary.scatter.error is None:
+                    self._summary = summary
+                    return
         self._summary = source.fold(partial(self._summarise, how=how), earlier, **chosen)
 
     def _fit(self, source: Source, **chosen: Data) -> None:
@@ -196,7 +185,7 @@ class PatchWhitener(WhiteningAttributes, PatchTransformer, kind="PatchWhitener")
         pixels = over_patches(pixel_moments) if self.standardize_channels else None
         summary = replace(summary, pixels=pixels, contrast_eps=self.contrast_eps)
         if self.contrast_eps is None:
-            how = self._preparation(summary)._replace(center=True)
+            how = summary.preparation(self._size, center=True)
             centred = over_patches(
                 partial(patch_moments, size=self._size, preparation=how, diagonal=True)
             )
@@ -204,58 +193,14 @@ class PatchWhitener(WhiteningAttributes, PatchTransformer, kind="PatchWhitener")
             summary.contrast_eps = _CONTRAST_SHARE * float(power)
         return summary
 
-    def _solves_rounded(
-        self, source: Source, earlier: PatchSummary, how: Preparation, chosen: dict[str, Data]
-    ) -> bool:
-        """Try float32 products, and keep the result if it is accurate enough."""
-        task = self._task
-        if task.projection or task.diagonal or not precision.fits_float32((how.eps or 0) ** 0.5):
-            return False
-        summary = source.fold(partial(self._summarise, how=how, rounded=True), earlier, **chosen)
-        if summary.scatter is not None and summary.scatter.error is not None:
-            problem = summary.scatter.count > task.ddof and Problem(summary.scatter, task)
-            if not (
-                problem and problem.total > 0 and isinstance(found := directly(problem), Spectrum)
-            ):
-                return False
-            self._solved = Whitening.of(found, task)
-        self._summary = summary
-        return True
-
     def _solve(self) -> Whitening:
-        raw, task = self._summary.scatter, self._task
-        if raw is None or raw.count <= task.ddof:
-            raise not_fitted(
-                f"Found {raw.count if raw else 0:g} patch(es) to fit on, which is not above ddof. "
-                "Give more images or larger ones, or exclude less."
-            )
-        scatter = (
-            raw if self.normalize_contrast else prepared(raw, self._preparation(self._summary))
-        )
-        solution = whitening_of(scatter, task)
-        found = solution.spectrum.eigenvalues
-        lacking = found.rank < found.features - 1  # centring takes one
-        if scatter is not raw and lacking and not task.rule.evens_out(found):
-            require_unswamped(Problem(raw, task))
-        return solution
+        how = self._summary.preparation(self._size, self.center_patches)
+        return solving.whitening(self._summary.scatter, how, self._task)
 
     @cached
     def _patch_map(self) -> PatchMap:
-        whitening, how, raw = (
-            self._solution,
-            self._preparation(self._summary),
-            self._summary.scatter,
-        )
-        matrix, clip, float64 = whitening.matrix.T, self.clip or NO_CLIP, whitening.forward.float64
-        if self.normalize_contrast:
-            float64 = float64 or not precision.fits_float32((how.eps or 0) ** 0.5)
-            return PatchMap(self._size, matrix, whitening.mean, how, float64, clip)
-        matrix = centred_rows(matrix) if how.center else matrix
-        matrix = matrix if how.scale is None else matrix * how.scale[:, None]
-        # Centring cancels terms as large as the raw patches' deviations.
-        terms = np.linalg.norm(matrix * np.sqrt(raw.diagonal / raw.weight)[:, None], axis=0)
-        float64 = float64 or precision.cancels_in_float32(float(terms.max()))
-        return PatchMap(self._size, matrix, raw.mean, None, float64, clip)
+        how = self._summary.preparation(self._size, self.center_patches)
+        return solving.patch_map(self._solution, self._summary.scatter, how, self._size, self.clip)
 
     def _require_images(self) -> None:
         if not self._solution.keeps_shape:

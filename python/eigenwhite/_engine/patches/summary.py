@@ -1,6 +1,5 @@
-"""The moments of patches, and how scaling the channels and centring each patch changes them."""
+"""The moments of patches, and of their channels."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -10,7 +9,7 @@ from ... import _limits
 from ..._data.images import Stack
 from ..._data.values import RESULT, roundoff_of
 from ..._types import FLOAT32, Array, Floats, Shape
-from .. import precision, survey
+from .. import survey
 from ..operand import Operand, Preparation
 from ..scatter import NonFiniteError, Scatter, Weights, accumulate, merge
 from . import lags
@@ -33,6 +32,16 @@ class PatchSummary:
     pixels: Scatter | None = None  # of the channels, if they are standardised
     contrast_eps: float | None = None
     batches: int = 0
+
+    def preparation(self, size: Shape, center: bool) -> Preparation:
+        shift = scale = None
+        if self.pixels is not None:
+            mean, deviations = standardization(self.pixels)
+            shift, scale = (
+                np.tile(mean, size[0] * size[1]),
+                np.tile(1 / deviations, size[0] * size[1]),
+            )
+        return Preparation(shift, scale, center, self.contrast_eps)
 
     def __add__(self, later: "PatchSummary") -> "PatchSummary":
         pixels = merge(self.pixels, later.pixels)
@@ -106,27 +115,3 @@ def standardization(pixels: Scatter) -> tuple[Floats, Floats]:
     """Each channel's mean and deviation. A flat channel is left unscaled."""
     deviations = np.sqrt(pixels.diagonal / pixels.weight)
     return pixels.mean, np.where(deviations > 0, deviations, 1)
-
-
-def centred_rows(matrix: Array) -> Array:
-    """The matrix less each column's mean. A second pass removes the rounding of the first."""
-    matrix = matrix - matrix.mean(axis=0)
-    matrix -= matrix.mean(axis=0)
-    return matrix
-
-
-def prepared(raw: Scatter, how: Preparation) -> Scatter:
-    """The moments that the patches would have had after a preparation that is linear."""
-    matrix, mean, scale = raw.matrix, raw.mean, 1.0 if how.scale is None else how.scale
-    if how.shift is not None:
-        matrix, mean = matrix * np.outer(scale, scale), (mean - how.shift + raw.mean_low) * scale
-    elif not how.center:
-        return raw
-    variances = matrix.diagonal() / raw.weight
-    noise = raw.rounding() * scale
-    if how.center:
-        matrix, mean = centred_rows(centred_rows(matrix).T), centred_rows(mean)
-        matrix = (matrix + matrix.T) / 2
-        np.fill_diagonal(matrix, np.abs(matrix.diagonal()))
-        noise = np.hypot(noise, math.sqrt(precision.FLOAT64_ERROR * 8 * variances.max()))
-    return replace(raw, mean=mean, mean_low=np.zeros_like(mean), matrix=matrix).rounded_by(noise)
