@@ -69,6 +69,8 @@ class Model(Savable, Uncached, Generic[Solution]):
         if (solved := self._solved) is None and (
             solved := (fitted := self._fitted)._solved
         ) is None:
+            if fitted._summary is None:
+                raise not_fitted("Found 0 samples whose weight is above zero. Give more.")
             solved = fitted._solved = fitted._solve()
         return solved
 
@@ -86,6 +88,8 @@ class Model(Savable, Uncached, Generic[Solution]):
         """Each argument's check, and the defaults that their checks leave as they are."""
         every = arguments.CHECKS | cls._checks
         checks = {f.name: every[f.name] for f in fields(cls) if f.name in every}  # type: ignore[arg-type]
+        if unknown := cls._checks.keys() - checks.keys():
+            raise TypeError(f"{cls.__name__}._checks names {unknown}, which it doesn't take.")
         defaults = {name: getattr(cls, name) for name in checks if hasattr(cls, name)}
         return checks, {n: value for n, value in defaults.items() if checks[n](n, value) == value}
 
@@ -172,7 +176,8 @@ class Model(Savable, Uncached, Generic[Solution]):
     def _as_tree(self) -> dict[str, Any]:
         fitted, output = self._fitted, getattr(self, "_sklearn_output_config", None)
         state = {"layout": fitted._layout, "summary": fitted._summary, "solution": fitted._solved}
-        learned = Part(dict, layout=LAYOUT, **self._schema).pack(state) or {}
+        learned = (schema := Part(dict, layout=LAYOUT, **self._schema)).pack(state) or {}
+        schema.unpack(learned, fitted._lengths(), self._kind)  # never write what load would refuse
         learned["parameters"] = fitted._parameters()
         return {"parameters": self._parameters(), "output": output, "fitted": learned}
 
@@ -325,6 +330,11 @@ class TableTransformer(Transformer[Solution]):
         if container == "default" or out is not None or not isinstance(result, np.ndarray):
             return result
         return frames.to_frame(container, result, fitted.get_feature_names_out(), data)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     @property
     def _outputs(self) -> int | None:

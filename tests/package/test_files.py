@@ -10,6 +10,7 @@ import eigenwhite as ew
 import numpy as np
 import pytest
 from eigenwhite._io import files
+from eigenwhite._io.schema import Stored
 from saved_models import FOLDER
 from support import correlated, run_python
 
@@ -138,3 +139,14 @@ def test_a_file_names_only_public_classes():
             kinds = re.findall(r'"\$model": "(\w+)"', arrays["header"].tobytes().decode())
         assert kinds
         assert set(kinds) <= {*ew.__all__, *ew.covariances.__all__}
+
+
+def test_a_model_of_an_unknown_kind_is_named(saved, monkeypatch):
+    monkeypatch.delitem(Stored.kinds, "Whitener")
+    with pytest.raises(ValueError, match=r"holds a Whitener\. Import the module"):
+        ew.load(saved)
+
+
+def test_a_kind_belongs_to_one_class():
+    with pytest.raises(TypeError, match="already belongs"):
+        type("Mine", (ew.PCA,), {}, kind="PCA")

@@ -15,14 +15,11 @@ import numpy as np
 from .. import _native
 from .._types import Array, Data
 from . import progress as bars
-from .table import Table
 from .values import as_array
 
 if TYPE_CHECKING:
-    from .images import Images
     from .layout import Layout
 
-Piece: TypeAlias = "Table | Images"
 # open(data, layout, start) finds the samples in one piece. The layout is None for the first.
 # `start` counts the samples before them, and is None if they are all that there will be.
 Open: TypeAlias = Callable[[Data, "Layout | None", int | None], Any]

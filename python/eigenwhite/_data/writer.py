@@ -166,8 +166,8 @@ def mapped(
 def _lazy(array: Any, function: Callable[[Array], Array], sample_axes: list[int]) -> Any:
     import dask
 
-    # One sample of zeros checks the input now, and gives the shape of a result.
-    shape = [1 if axis in sample_axes else n for axis, n in enumerate(array.shape)]
+    # A batch of no samples checks the input now, and gives the shape of a result.
+    shape = [0 if axis in sample_axes else n for axis, n in enumerate(array.shape)]
     example = function(np.broadcast_to(np.zeros((), array.dtype), shape))
     inputs = [f"s{axis}" if axis in sample_axes else f"i{axis}" for axis in range(array.ndim)]
     outputs = [f"s{axis}" if axis in sample_axes else f"o{axis}" for axis in range(example.ndim)]

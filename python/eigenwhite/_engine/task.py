@@ -97,7 +97,7 @@ def enough(
         return scatter
     raise error(
         f"Found {count:g} sample(s), counting any sample_weight as repeats (n_samples={count:g}). "
-        f"The sum of the weights must be above ddof={ddof:g}, and not zero. Give more samples "
-        "or a longer half_life. If the weights are relative, scale them to sum to the number of "
-        "samples: w * len(w) / w.sum()."
+        f"The sum of the weights must be above ddof={ddof:g}, and not zero. Give more samples, "
+        "or lengthen any half_life. If the weights are relative, scale them to sum to the "
+        "number of samples: w * len(w) / w.sum()."
     )

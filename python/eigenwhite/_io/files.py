@@ -23,8 +23,8 @@ FORMAT_VERSION = 2
 _HEADER = "header"
 
 
-class _NewerFormatError(Exception):
-    pass
+class _UnknownError(Exception):
+    """A file is sound, but holds what this release doesn't know."""
 
 
 def _encoded(value: Any, arrays: dict[str, Array], path: str) -> Any:
@@ -62,7 +62,14 @@ def _decoded(node: Any, arrays: dict[str, Array]) -> Any:
             return arrays[path]
         case dict():
             tree = {key: _decoded(item, arrays) for key, item in node.items()}
-            return Stored.kinds[tree["$model"]]._from_tree(tree) if "$model" in tree else tree
+            if "$model" not in tree:
+                return tree
+            if tree["$model"] not in Stored.kinds:
+                raise _UnknownError(
+                    f"holds a {tree['$model']}. Import the module that defines that, or upgrade "
+                    "eigenwhite."
+                )
+            return Stored.kinds[tree["$model"]]._from_tree(tree)
         case list():
             return [_decoded(item, arrays) for item in node]
     return node
@@ -169,7 +176,10 @@ def _read_model(file: IO[bytes]) -> Any:
         if header["format"] != "eigenwhite" or header["version"] < 1:
             raise ValueError("its header is of another format")
         if header["version"] > FORMAT_VERSION:
-            raise _NewerFormatError(header["version"])
+            raise _UnknownError(
+                f"is in format version {header['version']}, which is newer than this release "
+                f"reads ({FORMAT_VERSION}). Upgrade eigenwhite."
+            )
         if header["checksum"] != _checksum(header):
             raise ValueError("its header fails the checksum")
         for name, checksum in header["arrays"].items():
@@ -185,11 +195,8 @@ def read(file: Any) -> Any:
         name = os.fspath(file) if named else "The file"
         try:
             return _read_model(stream if stream.seekable() else io.BytesIO(stream.read()))
-        except _NewerFormatError as newer:
-            raise ValueError(
-                f"{name} is in format version {newer}, which is newer than this release reads "
-                f"({FORMAT_VERSION}). Upgrade eigenwhite."
-            ) from None
+        except _UnknownError as error:
+            raise ValueError(f"{name} {error}") from None
         except MemoryError:
             raise
         except Exception as error:  # each parser has exceptions of its own for bad bytes

@@ -59,7 +59,7 @@ class Part:
 
 def require(sound: Any, what: str) -> None:
     if not sound:
-        raise ValueError(f"{what} doesn't fit the rest of the model")
+        raise ValueError(f"{what} doesn't fit its schema, or the rest of the model")
 
 
 def _has_shape(value: Any, schema: str, lengths: dict[str, int]) -> bool:
@@ -92,6 +92,8 @@ class Stored:
     def __init_subclass__(cls, kind: str | None = None, **options: Any) -> None:
         super().__init_subclass__(**options)
         if kind is not None:
+            if Stored.kinds.get(kind, cls).__module__ != cls.__module__:
+                raise TypeError(f"kind={kind!r} already belongs to {Stored.kinds[kind]}.")
             cls._kind, Stored.kinds[kind] = kind, cls
 
     def _as_tree(self) -> dict[str, Any]:

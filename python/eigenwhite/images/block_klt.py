@@ -76,7 +76,7 @@ class BlockKLT(PatchTransformer, kind="BlockKLT"):
         return total
 
     def _solve(self) -> Whitening:
-        if self._summary is None or self._summary.count < 2:
+        if self._summary.count < 2:
             raise not_fitted(
                 "Found fewer than 2 blocks. Give more images, or a smaller block_size."
             )

@@ -105,8 +105,7 @@ class TableEstimator(SpectrumAttributes, TableTransformer[Whitening]):
         self._summary = scatter and Tally(scatter)
 
     def _solve(self) -> Whitening:
-        scatter = self._summary and self._summary.scatter
-        return whitening_of(scatter, self._task, self._layout.labels)
+        return whitening_of(self._summary.scatter, self._task, self._layout.labels)
 
     def _continues(self, earlier: Self) -> None:
         if earlier._summary is None:
@@ -185,11 +184,6 @@ class TableEstimator(SpectrumAttributes, TableTransformer[Whitening]):
             channels_first,
             scale,
         )
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
     @property
     def n_samples_seen_(self) -> float:
