@@ -37,6 +37,7 @@ _CLIFF_STEP = 100
 # An artefact is spread over many columns. What an identity among a few leaves over is real.
 _CLIFF_MOST_OF_A_COLUMN = 0.4
 _CLIFF_COLUMNS_EACH = 6
+_NEARLY_ALIKE = 5
 
 
 def sized(
@@ -166,7 +167,7 @@ def above_cliff(
         shares = np.square(axes[-count:]).sum(axis=0)
         involved = np.count_nonzero(shares > _CLIFF_DEVIATION**2)
         if shares.max() <= _CLIFF_MOST_OF_A_COLUMN and involved > _CLIFF_COLUMNS_EACH * count:
-            if low == high:
+            if high < _NEARLY_ALIKE * low:  # the same directions are last under either scaling
                 return values[:-count], vectors[:-count]
             factor = deviations[:-count, None] * axes[:-count] / stretch
             _, deviations, axes = lapack.svd(factor, stretch)
