@@ -3,14 +3,16 @@
 import eigenwhite as ew
 import numpy as np
 import pytest
-from eigenwhite import _data, reference
-from eigenwhite._errors import relative_error
-from eigenwhite.race import OURS
+from eigenwhite import reference
+
+from . import inputs
+from .errors import relative_error
+from .race import OURS
 
 # The images, the patch size, what to call them, and the targets to fit, project and whiten.
 SOURCES = {
-    "photo": (lambda: _data.photo()[None], 8, "8×8×3 patch of a 512×768 photo", (15, 2.5, 15)),
-    "stack": (lambda: _data.cifar(1000), 6, "6×6×3 patch of 1000 32×32 images", (3, 3, 3)),
+    "photo": (lambda: inputs.photo()[None], 8, "8×8×3 patch of a 512×768 photo", (15, 2.5, 15)),
+    "stack": (lambda: inputs.cifar(1000), 6, "6×6×3 patch of 1000 32×32 images", (3, 3, 3)),
 }
 every_source = pytest.mark.parametrize("source", SOURCES)
 
@@ -34,7 +36,7 @@ def test_fit(race, contender, source):
 
 @pytest.mark.parametrize("contender", [OURS, "NumPy"])
 def test_fit_on_sampled_patches(race, contender):
-    images = _data.cifar(10_000)
+    images = inputs.cifar(10_000)
 
     def ours():
         model = ew.PatchWhitener(6, n_patches=400_000, normalize_contrast=True)
@@ -123,7 +125,7 @@ def test_whiten(race, contender, source):
 
 @pytest.mark.parametrize("contender", [OURS, "NumPy"])
 def test_block_klt(race, contender):
-    image = _data.photo()
+    image = inputs.photo()
     exact = reference.block_klt(image.astype("f8"), 8, 20)[1]
     runs = {
         OURS: lambda: ew.BlockKLT(8, 20).fit(image).reconstruct(image),
@@ -152,7 +154,7 @@ def with_noise(clean, sigma):
 
 @pytest.mark.parametrize("contender", [OURS, "NumPy", "non-local means", "wavelets"])
 def test_denoise(race, contender):
-    clean, run = _data.photo(), denoisers(25)[contender]
+    clean, run = inputs.photo(), denoisers(25)[contender]
     noisy = with_noise(clean, 25)
     race("denoise a photo", lambda: run(noisy), lambda Z: float(np.std(Z - clean)) / 255)
 
@@ -160,10 +162,10 @@ def test_denoise(race, contender):
 @pytest.mark.parametrize("sigma", [10, 25, 50])
 def test_denoising_quality(remark, sigma):
     def psnr(run):
-        errors = [np.mean((run(with_noise(c, sigma)) - c) ** 2) for c in _data.photos()]
+        errors = [np.mean((run(with_noise(c, sigma)) - c) ** 2) for c in inputs.photos()]
         return np.mean(10 * np.log10(255**2 / np.array(errors)))
 
     scores = [
         f"{name} {psnr(run):.2f}" for name, run in denoisers(sigma).items() if name != "NumPy"
     ]
-    remark(f"PSNR in dB at σ = {sigma}{_data.label('Kodak')}: " + ", ".join(scores))
+    remark(f"PSNR in dB at σ = {sigma}{inputs.label('Kodak')}: " + ", ".join(scores))

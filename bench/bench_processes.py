@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 import scipy.linalg
 import scipy.sparse.linalg
-from eigenwhite import _data, reference
-from eigenwhite._errors import relative_error
-from eigenwhite.race import OURS
+from eigenwhite import reference
+
+from . import inputs
+from .errors import relative_error
+from .race import OURS
 
 
 @pytest.mark.parametrize("contender", [OURS, "NumPy", "SciPy eigsh"])
@@ -67,7 +69,7 @@ def test_large_grids(remark, shape):
 
 @pytest.mark.parametrize("contender", [OURS, "NumPy"])
 def test_recolor(race, contender):
-    X, like = _data.photo().reshape(-1, 3), _data.cifar(1000).reshape(-1, 3)
+    X, like = inputs.photo().reshape(-1, 3), inputs.cifar(1000).reshape(-1, 3)
     exact, run = reference.recolor(X.astype("f8"), like.astype("f8")), ew.recolor
     run = run if contender == OURS else reference.recolor
     race(

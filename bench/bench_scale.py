@@ -9,9 +9,11 @@ import eigenwhite as ew
 import numpy as np
 import pytest
 import scipy.sparse
-from eigenwhite import _data, reference
-from eigenwhite._errors import variance_error, whiteness
-from eigenwhite.race import OURS, REST_SECONDS, first_call
+from eigenwhite import reference
+
+from . import inputs
+from .errors import variance_error, whiteness
+from .race import OURS, REST_SECONDS, first_call
 
 
 @functools.cache
@@ -37,7 +39,7 @@ def test_sparse(race, contender):
 @pytest.mark.parametrize("contender", [OURS, "IncrementalPCA"])
 def test_stream(race, contender):
     X, decomposition = (
-        _data.table(200_000, 256, "f4"),
+        inputs.table(200_000, 256, "f4"),
         pytest.importorskip("sklearn.decomposition"),
     )
     exact = reference.eigh(reference.covariance(X.astype("f8")))[0][:32]
@@ -56,7 +58,7 @@ def test_cluster(race, contender):
     distributed = pytest.importorskip("dask.distributed")
     import dask.array
 
-    X = _data.table(1_000_000, 128, "f4")
+    X = inputs.table(1_000_000, 128, "f4")
     exact = reference.eigh(reference.covariance(X.astype("f8")))[0][:32]
     kind = ew.PCA if contender == OURS else pytest.importorskip("dask_ml.decomposition").PCA
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
@@ -84,7 +86,7 @@ def cost(run):
 
 
 def test_factored_zca(remark, tmp_path):
-    images = _data.cifar(1000).repeat(7, axis=1).repeat(7, axis=2)
+    images = inputs.cifar(1000).repeat(7, axis=1).repeat(7, axis=2)
     images ^= np.random.default_rng(0).integers(0, 8, images.shape, np.uint8)
     model = ew.Whitener(shrinkage=0.01)
 
@@ -103,7 +105,7 @@ def test_factored_zca(remark, tmp_path):
 
 @pytest.mark.parametrize("shape", [(10**6, 64), (10**7, 64), (10**5, 128), (10**5, 1280)], ids=str)
 def test_growth(remark, shape):
-    X = _data.table(*shape, "f4")
+    X = inputs.table(*shape, "f4")
     ew.Whitener().fit(X[:5000])
     _, seconds, peak = cost(lambda: ew.Whitener().fit(X))
     remark(f"fit on {shape} float32: {seconds}, {peak / 1e6:.0f} MB")
@@ -111,7 +113,7 @@ def test_growth(remark, shape):
 
 @pytest.mark.parametrize("kind", ["images", "flat spectrum"])
 def test_approximate_solvers(remark, kind):
-    X = _data.cifar(10_000).reshape(10_000, -1)
+    X = inputs.cifar(10_000).reshape(10_000, -1)
     X = X if kind == "images" else np.random.default_rng(0).standard_normal(X.shape, "f4")
     exact = ew.PCA(64).fit(X).explained_variance_
     error = variance_error(ew.PCA(64, solver="randomized").fit_transform(X), exact)

@@ -5,9 +5,11 @@ import functools
 import eigenwhite as ew
 import numpy as np
 import pytest
-from eigenwhite import _data, reference
-from eigenwhite._errors import relative_error, variance_error, whiteness
-from eigenwhite.race import OURS
+from eigenwhite import reference
+
+from . import inputs
+from .errors import relative_error, variance_error, whiteness
+from .race import OURS
 
 
 def floats(X):
@@ -65,7 +67,7 @@ WHITENERS = {
 def test_whiten(race, contender, name, shape, dtype, count, target, against):
     if (contender == "faiss" and dtype == "f8") or (contender == "kornia" and count):
         pytest.skip("the peer doesn't do this job")
-    X = _data.table(*shape, dtype)
+    X = inputs.table(*shape, dtype)
     # faiss leaves a variance of 1/N, which isn't held against it.
     unit = np.sqrt(len(X) - 1) if contender == "faiss" else 1
     race(
@@ -75,7 +77,7 @@ def test_whiten(race, contender, name, shape, dtype, count, target, against):
 
 @functools.cache
 def exact_zca():
-    return reference.whiten(_data.cifar(50_000).astype(np.float64), shrinkage=0.01)[:2000].copy()
+    return reference.whiten(inputs.cifar(50_000).astype(np.float64), shrinkage=0.01)[:2000].copy()
 
 
 ZCA = {
@@ -88,8 +90,8 @@ ZCA = {
 
 @pytest.mark.parametrize("contender", ZCA)
 def test_zca_of_images(race, contender):
-    X, exact = _data.cifar(50_000), exact_zca()
-    name = "ZCA of 50k×3072 uint8 images" + _data.label("CIFAR")
+    X, exact = inputs.cifar(50_000), exact_zca()
+    name = "ZCA of 50k×3072 uint8 images" + inputs.label("CIFAR")
     race(name, lambda: ZCA[contender](X), lambda Z: relative_error(Z, exact), 1.4)
 
 
@@ -114,9 +116,9 @@ REDUCERS = {
 
 @pytest.mark.parametrize("contender", REDUCERS)
 def test_eigenfaces(race, contender):
-    X = _data.faces(400)
+    X = inputs.faces(400)
     exact = reference.pca(X.astype(np.float64), 100)[1]
-    name = "eigenfaces, 400×10304 uint8 to 100" + _data.label("ORL")
+    name = "eigenfaces, 400×10304 uint8 to 100" + inputs.label("ORL")
     race(name, lambda: REDUCERS[contender](X, 100), lambda Z: variance_error(Z, exact), 3)
 
 
@@ -124,7 +126,7 @@ def test_eigenfaces(race, contender):
 def wide_table(kind):
     rng = np.random.default_rng(0)
     X = (
-        floats(_data.cifar(20_000))
+        floats(inputs.cifar(20_000))
         if kind == "images"
         else rng.standard_normal((20_000, 3072), "f4")
     )
@@ -149,7 +151,7 @@ def test_leading(race, contender, kind, target):
 
 @pytest.mark.parametrize("contender", [OURS, "NumPy", "scikit-learn", "faiss"])
 def test_one_row(race, contender):
-    X = _data.table(5000, 768, "f4")
+    X = inputs.table(5000, 768, "f4")
     row = X[:1]
     if contender == "faiss":
         transform = faiss_model(X, 256, -0.5).apply

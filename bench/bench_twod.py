@@ -5,9 +5,11 @@ import functools
 import eigenwhite as ew
 import numpy as np
 import pytest
-from eigenwhite import _data, reference
-from eigenwhite._errors import relative_error
-from eigenwhite.race import OURS
+from eigenwhite import reference
+
+from . import inputs
+from .errors import relative_error
+from .race import OURS
 
 # Our arguments, and the reference's.
 FORMS = {
@@ -20,7 +22,7 @@ FORMS = {
 
 @functools.cache
 def exact(form):
-    return reference.twod_pca(_data.faces(10_000).astype("f8"), *FORMS[form][1])[0][:500].copy()
+    return reference.twod_pca(inputs.faces(10_000).astype("f8"), *FORMS[form][1])[0][:500].copy()
 
 
 @pytest.mark.parametrize("contender", [OURS, "NumPy"])
@@ -28,7 +30,7 @@ def exact(form):
     ("form", "dtype"), [*((form, "uint8") for form in FORMS), ("right", "float32")]
 )
 def test_twod_pca(race, contender, form, dtype):
-    images, (options, counts) = _data.faces(10_000).astype(dtype), FORMS[form]
+    images, (options, counts) = inputs.faces(10_000).astype(dtype), FORMS[form]
     runs = {
         OURS: lambda: ew.TwoDPCA(10, **options).fit_transform(images),
         "NumPy": lambda: reference.twod_pca(images, *counts)[0],
@@ -66,7 +68,7 @@ RECOGNIZERS = {
 
 @pytest.mark.parametrize("contender", RECOGNIZERS)
 def test_recognition(race, contender):
-    images, labels, first = _data.faces(400), np.arange(400) // 10, np.arange(400) % 10 < 5
+    images, labels, first = inputs.faces(400), np.arange(400) // 10, np.arange(400) % 10 < 5
     run = functools.partial(RECOGNIZERS[contender], images[first], labels[first], images[~first])
-    name = "fit on 200 faces and recognise 200" + _data.label("ORL")
+    name = "fit on 200 faces and recognise 200" + inputs.label("ORL")
     race(name, run, lambda predicted: np.mean(predicted != labels[~first]), 3)

@@ -6,8 +6,9 @@ import platform
 import eigenwhite as ew
 import pytest
 import threadpoolctl
-from eigenwhite.race import OURS, Job, measure
 from pytest_benchmark.utils import get_machine_id
+
+from .race import OURS, Job, measure
 
 JOBS: dict[str, Job] = {}
 REMARKS: list[str] = []

@@ -9,8 +9,9 @@ from collections import defaultdict
 
 import numpy as np
 import threadpoolctl
-from eigenwhite.race import OURS, REST_SECONDS
-from eigenwhite.sweep_cases import MAKERS
+
+from .race import OURS, REST_SECONDS
+from .sweep_cases import MAKERS
 
 # Below this, a call's time is mostly the checking of its arguments.
 NOTICEABLE_SECONDS = 2e-4

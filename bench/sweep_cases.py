@@ -8,11 +8,13 @@ from pathlib import Path
 import eigenwhite as ew
 import numpy as np
 import pandas
-from eigenwhite import _data, reference
-from eigenwhite.bench_images import folded, torch_blend, torch_patches
-from eigenwhite.bench_tables import faiss_model
-from eigenwhite.race import OURS
+from eigenwhite import reference
 from sklearn import decomposition, kernel_approximation, neighbors, pipeline
+
+from . import inputs
+from .bench_images import folded, torch_blend, torch_patches
+from .bench_tables import faiss_model
+from .race import OURS
 
 DTYPES = ["?", "u1", "i1", "u2", "i2", "u4", "i4", "i8", "f2", "f4", "f4", "f4", "f8", "f8", "f8"]
 MOST_VALUES, MOST_WORK = 4e7, 1e10
@@ -186,7 +188,7 @@ def patches(rng):
         if values <= MOST_VALUES and values * size**2 * channels <= MOST_WORK:
             break
     dtype, stride = rng.choice(["u1", "u1", "u2", "f4", "f8"]), int(rng.choice([1, 1, 2, size]))
-    crop = _data.photo()[None, :height, :width, :channels]
+    crop = inputs.photo()[None, :height, :width, :channels]
     images = (crop ^ rng.integers(0, 16, (count, *crop.shape[1:]), np.uint8)).astype(dtype)
     description = f"{images.shape} {images.dtype}, patch {size}, stride {stride}"
     model = ew.PatchWhitener(size, stride=stride).fit(images)
