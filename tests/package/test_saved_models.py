@@ -4,7 +4,7 @@ import eigenwhite as ew
 import numpy as np
 import pytest
 from eigenwhite._io.schema import Savable, Stored
-from saved_models import FOLDER, behaviour
+from saved_models import FOLDER, IMAGES, behaviour
 from support import assert_close, run_python
 
 FILES = sorted(FOLDER.glob("*.npz"))
@@ -13,6 +13,14 @@ FILES = sorted(FOLDER.glob("*.npz"))
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 def test_a_released_file_still_opens(path):
     assert_close(behaviour(ew.load(path)), np.loadtxt(path.with_suffix(".txt")), 1e-10)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_model_without_moments_refuses_a_batch(version):
+    model = ew.load(FOLDER / f"wide_whitener.v{version}.npz")
+    assert model.n_samples_seen_ == 4
+    with pytest.raises(ValueError, match="never formed the covariance"):
+        model.partial_fit(IMAGES)
 
 
 def test_every_estimator_has_a_file():

@@ -17,7 +17,7 @@ from numpy.lib import format as npy
 from .. import _limits
 from .._types import Array
 from .format1 import migrated
-from .schema import File, Stored
+from .schema import Stored
 
 FORMAT_VERSION = 2
 _HEADER = "header"
@@ -135,11 +135,11 @@ def _write_archive(file: IO[bytes], header: dict[str, Any], arrays: dict[str, Ar
         _write_member(archive, _HEADER, np.frombuffer(json.dumps(header).encode(), np.uint8))
 
 
-def write(model: Stored, file: File) -> None:
+def write(model: Stored, file: Any) -> None:
     arrays: dict[str, Array] = {}
     header = {"format": "eigenwhite", "version": FORMAT_VERSION}
     header["model"] = _encoded(model, arrays, "model")
-    if not isinstance(file, (str, os.PathLike)):
+    if hasattr(file, "write"):
         return _write_archive(file, header, arrays)
     try:
         if os.path.isfile(file) or not os.path.exists(file):
@@ -190,7 +190,7 @@ def _read_model(file: IO[bytes]) -> Any:
 
 
 def read(file: Any) -> Any:
-    named = isinstance(file, (str, os.PathLike))
+    named = not hasattr(file, "read")
     with open(file, "rb") if named else contextlib.nullcontext(file) as stream:
         name = os.fspath(file) if named else "The file"
         try:

@@ -106,7 +106,9 @@ def _arguments(task: Tree, form: str) -> Tree:
 def _table(state: Tree) -> Tree | None:
     settings, stream = state["settings"], state["stream"]
     params = {**settings, **_arguments(settings["task"], settings["form"])}
-    return _fitted(params, _layout(stream["layout"]), _tally(stream), state["solution"])
+    # Some solvers leave a solution but no moments, and no batch can be added to that.
+    summary = None if state["solution"] and not stream["folded"] else _tally(stream)
+    return _fitted(params, _layout(stream["layout"]), summary, state["solution"])
 
 
 def _patches(state: Tree) -> Tree | None:

@@ -3,6 +3,8 @@
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from .._data.layout import Layout
 from .._engine.gains import Gains
 from .._engine.projected import ProjectedWhitening
@@ -48,7 +50,8 @@ def _whitening(spectrum: Spectrum, gains: Gains, form: str, **projection: Any) -
     require(found.features == len(spectrum.deviations) >= len(found.values), "the spectrum")
     require(gains.active <= min(count, found.rank) and found.rank <= len(found.values), "the rank")
     some = found.partial or spectrum.solver == "gram"
-    require(some or found.features == len(found.values), "the number of eigenvalues")
+    all_that_vary = len(found.values) >= np.count_nonzero(spectrum.deviations)
+    require(some or all_that_vary, "the number of eigenvalues")
     require(spectrum.axes is None or len(spectrum.axes) == min(count, found.rank), "the axes")
     require(not gains.complete or count in (found.most, found.features), "the number of gains")
     if projection["basis"] is None:
