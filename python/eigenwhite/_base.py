@@ -22,6 +22,7 @@ from ._sklearn import Protocol
 from ._types import Array, Data, Uncached
 
 Solution = TypeVar("Solution")
+_OURS = f"{__package__}."
 _NOT_ARGUMENTS = ("_state", "_locks", "_sklearn_output_config")
 
 
@@ -230,6 +231,13 @@ class Transformer(Estimator[Solution]):
             raise TypeError(
                 "fit_transform must read the samples twice. Call fit, then transform each batch."
             )
+        kind: Any = type(self)
+        if not kind.fit.__module__.startswith(_OURS) or not kind.transform.__module__.startswith(
+            _OURS
+        ):
+            given = {name: value for name, value in per_sample.items() if value is not None}
+            kind.fit(self, data, **given)  # a subclass has its own way
+            return kind.transform(self, data, **({} if out is None else {"out": out}))
         fitted, source = self._learned(data, shown, **per_sample)
         result = (
             fitted._mapped(fitted._map, data, out)
@@ -329,7 +337,12 @@ class TableTransformer(Transformer[Solution]):
             return result
         if container == "default" or out is not None or not isinstance(result, np.ndarray):
             return result
-        return frames.to_frame(container, result, fitted.get_feature_names_out(), data)
+        return frames.to_frame(
+            container,
+            result,
+            (self if self._state is fitted else fitted).get_feature_names_out(),
+            data,
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -149,7 +149,7 @@ def test_other_slips_get_their_remedy():
 
 
 @pytest.mark.parametrize("estimator", BATCHED, ids=repr)
-@pytest.mark.parametrize("collate", [None, list, "stack"], ids=str)
+@pytest.mark.parametrize("collate", [None, list, "stack", "inputs"], ids=str)
 @pytest.mark.parametrize("labelled", [False, True])
 def test_data_loaders(estimator, collate, labelled):
     torch, X = pytest.importorskip("torch"), images()
@@ -160,10 +160,28 @@ def test_data_loaders(estimator, collate, labelled):
         )
 
     items = list(zip(X, range(len(X)), strict=True)) if labelled else X
-    loader = torch.utils.data.DataLoader(
-        items, 16, collate_fn=stack if collate == "stack" else collate
-    )
+    inputs = (lambda items: [item[0] for item in items]) if labelled else (lambda items: items)
+    collate = {"stack": stack, "inputs": inputs}.get(collate, collate)
+    loader = torch.utils.data.DataLoader(items, 16, collate_fn=collate)
     assert_close(fitted(estimator, loader).transform(X), fitted(estimator).transform(X), 1e-8)
+
+
+@pytest.mark.parametrize("size", [1, 2, 16])
+@pytest.mark.parametrize("fields", [1, 2])
+def test_a_loader_that_collates_in_its_own_way(rng, size, fields):
+    data = pytest.importorskip("torch").utils.data
+    X = pytest.importorskip("torch").from_numpy(rng.random((64, 5)))
+    dataset = data.TensorDataset(*[X, 100 * X][:fields])
+    loader = data.DataLoader(dataset, size, collate_fn=lambda items: data.default_collate(items))
+    assert_close(ew.PCA().fit(loader).mean_, X.mean(0))
+
+
+@pytest.mark.parametrize("convert", [lambda frame: frame, pd.DataFrame.convert_dtypes])
+def test_repeated_column_names(rng, convert):
+    X = correlated(rng, 50, 3)
+    frame = convert(pd.DataFrame(X, columns=list("aab")))
+    result = ew.Whitener().set_output(transform="pandas").fit_transform(frame)
+    assert_close(result.to_numpy(), ew.Whitener().fit_transform(X))
 
 
 def test_a_list_of_matrices_says_how_it_was_read(rng):

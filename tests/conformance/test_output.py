@@ -69,6 +69,30 @@ def test_two_maps_of_a_large_file(rng, tmp_path):
     assert_close(model.transform(source, out=out), model.transform(X))
 
 
+def test_a_tensor_over_the_file_that_out_maps(rng, tmp_path):
+    X = rng.standard_normal((2500, 600))
+    X.tofile(tmp_path / "data")
+    model, maps = (
+        ew.Whitener().fit(X),
+        [np.memmap(tmp_path / "data", "f8", "r+", shape=X.shape) for _ in "io"],
+    )
+    tensor = pytest.importorskip("torch").from_numpy(maps[0])
+    assert_close(model.transform(tensor, out=maps[1]), model.transform(X))
+
+
+@in_place
+def test_a_late_nan_in_dask_says_what_is_done(estimator, tmp_path):
+    model, X = fitted(estimator), images()
+    expected, X[90, 0, 0] = model.transform(X), np.nan
+    with h5py.File(tmp_path / "data.h5", "w") as file:
+        stored = file.create_dataset("X", data=X)
+        with pytest.raises(ValueError, match="NaN") as caught:
+            model.transform(da.from_array(stored, (20, 8, 6, 3)), out=stored)
+        for start, last in re.findall(r"(\d+) to (\d+)", str(caught.value)):
+            X[int(start) : int(last) + 1] = expected[int(start) : int(last) + 1]
+        np.testing.assert_allclose(stored[:], X, atol=1e-9)
+
+
 def assert_says_what_is_done(error, data, original, expected):
     said = "".join([str(error), *getattr(error, "__notes__", [])])
     per_image = int(re.search(r"of (\d+) rows are done", said)[1]) // len(data)

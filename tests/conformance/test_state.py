@@ -128,6 +128,25 @@ def test_copies(estimator, twin_of):
 
 
 @everyone
+@pytest.mark.parametrize("fault", ["a constant channel", "all constant", "few samples"])
+def test_degenerate_models_survive_a_file(estimator, fault):
+    X = images(6 if fault == "few samples" else 160)
+    X[..., {"a constant channel": 1, "all constant": slice(None)}.get(fault, slice(0))] = 7
+    model = fitted(estimator, X)
+    assert (through_a_file(model).transform(images()) == model.transform(images())).all()
+
+
+@everyone
+def test_a_subclass_keeps_its_own_transform(estimator):
+    class Doubled(type(estimator)):
+        def transform(self, X):
+            return 2 * super().transform(X)
+
+    model = Doubled(**estimator.get_params())
+    assert_close(model.fit_transform(images()), 2 * fitted(estimator).transform(images()))
+
+
+@everyone
 @pytest.mark.parametrize("container", ["default", "pandas"])
 def test_a_pipeline_can_set_its_output(estimator, container):
     pipeline = make_pipeline(clone(estimator)).set_output(transform=container)

@@ -9,6 +9,7 @@ from pathlib import Path
 import eigenwhite as ew
 import numpy as np
 import pytest
+from support import run_python
 
 ROOT = Path(__file__).parents[2] / "python"
 MODULES = {
@@ -32,6 +33,13 @@ LAYERS = [
     "__init__",
 ]
 LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts.split()}
+
+
+def test_the_benchmarks_can_be_imported():
+    names = [path.stem for path in (ROOT.parent / "bench").glob("[a-z]*.py")]
+    code = "import sys, importlib; sys.path.insert(0, sys.argv[1]); "
+    code += "print(len([importlib.import_module('bench.' + name) for name in sys.argv[2:]]))"
+    assert run_python(code, ROOT.parent, *names) == str(len(names))
 
 
 def imported_parts(name):

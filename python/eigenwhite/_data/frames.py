@@ -1,6 +1,7 @@
 """DataFrames of any library that narwhals knows. It loads only when one arrives."""
 
 import functools
+import importlib
 from typing import Any
 
 import numpy as np
@@ -119,20 +120,21 @@ def frame_of(data: Data, name: str) -> Frame | None:
         return Frame(data, data, kinds, name)
     import narwhals.stable.v2 as nw
 
-    frame = nw.from_native(data, pass_through=True)
+    try:
+        frame = nw.from_native(data, pass_through=True)
+    except nw.exceptions.DuplicateError:  # its names say nothing, so it is read as an array
+        return None
     return Frame(data, frame, frame.schema.dtypes(), name) if type(frame) is nw.DataFrame else None
 
 
 def to_frame(library: str, values: Array, columns: Array, original: Data) -> Any:
     """`values` as a DataFrame, with the index of `original` if both have one."""
-    import narwhals.stable.v2 as nw
-
     if values.ndim != 2 or values.shape[1] != len(columns):
         raise ValueError(
             f"A DataFrame needs one sample a row, but the result has shape {values.shape}. "
             "Pass flat rows, or call set_output(transform='default')."
         )
-    frame = nw.from_numpy(values, columns.tolist(), backend=library).to_native()
-    if hasattr(frame, "iloc") and hasattr(original, "iloc"):
-        frame.index = original.index
-    return frame
+    if library == "polars":
+        return importlib.import_module(library).DataFrame(values, columns.tolist(), orient="row")
+    index = original.index if hasattr(original, "iloc") else None
+    return importlib.import_module(library).DataFrame(values, index, columns, copy=False)

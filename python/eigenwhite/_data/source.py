@@ -3,11 +3,12 @@
 Dask is imported only by a program that has already made such an array.
 """
 
+import contextlib
 import functools
 import itertools
 import math
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set, Sized
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -179,17 +180,27 @@ def batches_of(stream: Data) -> Iterable[Data]:
 
 
 def _inputs_of(loader: Any) -> Iterator[Data]:
-    standard = getattr(loader.collate_fn, "__module__", "").startswith("torch.")
+    listed = None
     for batch in loader:
         if not isinstance(batch, (list, tuple)):
             yield batch
-        elif (
-            standard or isinstance(batch, tuple) or len({getattr(x, "ndim", 0) for x in batch}) > 1
-        ):
-            yield batch[0]  # the others are labels
-        else:  # the loader has only listed the samples
+        elif listed := _lists_samples(loader, batch) if listed is None else listed:
             samples = (item[0] if isinstance(item, tuple) else item for item in batch)
             yield from (as_array(sample, "A sample")[np.newaxis] for sample in samples)
+        else:
+            yield batch[0]  # the others are labels
+
+
+def _lists_samples(loader: Any, first: Sequence[Any]) -> bool:
+    """Whether a loader's batches list their samples, and not their inputs and labels."""
+    marks = [object(), object()]
+    with contextlib.suppress(Exception):  # which any function that really collates will raise
+        if loader.batch_sampler is not None and list(loader.collate_fn(marks)) == marks:
+            return True
+    size = loader.batch_size
+    if size is not None and isinstance(loader.dataset, Sized):
+        size = min(size, len(loader.dataset))
+    return len(first) == size and getattr(first[0], "shape", (size,))[:1] != (size,)
 
 
 def is_dask(data: Data) -> bool:

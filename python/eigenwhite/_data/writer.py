@@ -101,10 +101,9 @@ def _through_buffers(table: Table, step: Step, blocks: Iterable[Block], out: Any
     except BaseException as error:
         if begun:
             unsure = f", and those up to {begun} may be" * (begun > done)
-            note = f"The first {done} of {table.rows} rows are done and written to out{unsure}."
-            if type(error) is ValueError:
-                raise ValueError(f"{error} {note}") from None
-            error.add_note(note)
+            _add_note(
+                error, f"The first {done} of {table.rows} rows are done and written to out{unsure}."
+            )
         raise
 
 
@@ -122,7 +121,7 @@ def _place(array: Array) -> tuple[Any, int]:
     while isinstance(root.base, np.ndarray):
         root = root.base
     if not isinstance(getattr(root.base, "obj", root.base), mmap.mmap):
-        return id(root), array.ctypes.data
+        return id(root) if root.base is None else "borrowed", array.ctypes.data
     name = getattr(root, "filename", None)
     # Maps whose file isn't known may all be of one file.
     file = os.stat(name)[1:3] if name and os.path.exists(name) else "a file"
@@ -144,9 +143,14 @@ def _overlap(table: Table, out: Any) -> str | None:
         first, last = np.subtract(np.lib.array_utils.byte_bounds(out), out.ctypes.data - out_start)
         shared = low < last and first < high
     else:
-        shared = file == out_file or np.may_share_memory(data, out)
+        shared = file == out_file != "borrowed" or np.may_share_memory(data, out)
     if not shared:
-        return None if resident else "unknown"
+        # Memory that is only borrowed, as from a tensor, may be a map of out's file.
+        return (
+            None
+            if resident and not (file == "borrowed" and type(out_file) is not int)
+            else "unknown"
+        )
     return "same" if (start, data.strides) == (out_start, out.strides) else "shifted"
 
 
@@ -160,7 +164,36 @@ def mapped(
         return run(piece, out)
     piece, array = in_whole_samples(data, open)
     result = _lazy(array, lambda chunk: run(open(chunk), None), piece.sample_axes)
-    return result if out is None else _computed_into(result, out)
+    if out is None:
+        return result
+    require_known_shape(result)
+    checked_output(out, result.shape, result.dtype)
+    try:
+        _compute_into(result, logged := _Logged(out))
+    except BaseException as error:
+        if logged.rows:
+            spans = ", ".join(f"{start} to {stop - 1}" for start, stop in sorted(logged.rows))
+            _add_note(error, f"These rows are done and written to out: {spans}.")
+        raise
+    return out
+
+
+class _Logged:
+    """`out`, with a record of the rows that are written to it."""
+
+    def __init__(self, out: Any) -> None:
+        self._out, self.rows = out, set[tuple[int, int]]()
+
+    def __setitem__(self, key: tuple[slice, ...], values: Array) -> None:
+        self.rows.add((key[0].start, key[0].stop))
+        self._out[key] = values
+
+
+def _add_note(error: BaseException, note: str) -> None:
+    if type(error) is ValueError:  # whose message is ours
+        error.args = (f"{error} {note}",)
+    else:
+        error.add_note(note)
 
 
 def _lazy(array: Any, function: Callable[[Array], Array], sample_axes: list[int]) -> Any:
@@ -184,13 +217,11 @@ def _call(chunk: Array, function: Callable[[Array], Array]) -> Array:
     return function(chunk)
 
 
-def _computed_into(result: Any, out: Any) -> Any:
+def _compute_into(result: Any, out: Any) -> None:
     from concurrent.futures import ThreadPoolExecutor
 
     import dask.array
 
-    require_known_shape(result)
-    checked_output(out, result.shape, result.dtype)
     # The graph runs once. Workers in other processes would write to their own copies of `out`.
     scheduler = dask.base.get_scheduler()
     if hasattr(client := getattr(scheduler, "__self__", None), "compute"):
@@ -206,4 +237,3 @@ def _computed_into(result: Any, out: Any) -> Any:
         workers = 1 if scheduler is dask.get else dask.config.get("num_workers", None)
         with ThreadPoolExecutor(workers or _native.get_num_threads()) as threads:
             dask.array.store(result, out, lock=True, scheduler=threads)
-    return out

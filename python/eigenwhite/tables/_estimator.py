@@ -157,7 +157,7 @@ class TableEstimator(SpectrumAttributes, TableTransformer[Whitening]):
 
         def run(table: Table, out: Any) -> Any:
             if table.labels is not None:
-                require_same_order(tuple(fitted.get_feature_names_out()), table.labels)
+                require_same_order(tuple(self.get_feature_names_out()), table.labels)
             sample_shape = table.sample_shape if whitening.keeps_shape else layout.sample_shape
             return apply(whitening.backward, table, sample_shape, out)
 
