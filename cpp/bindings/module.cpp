@@ -61,15 +61,15 @@ Doubles bind_add_scatters(const Doubles& first, const Doubles& second, const Dou
 
 py::tuple bind_survey(const py::tuple& samples, py::handle weights) {
   const Operand operand = operand_of(samples);
-  require(operand.rows() > 0, "there are no samples");
+  require(operand.rows() > 0 && operand.features() > 0, "there are no values");
   Doubles result({Index{kSurveyRows}, operand.features()});
   const double* const row_weights = doubles_of(weights, operand.rows());
-  bool whole;
+  bool settled;
   {
     const WithoutGil released;
-    whole = survey(operand.samples, row_weights, result.mutable_data());
+    settled = survey(operand.samples, row_weights, result.mutable_data());
   }
-  return py::make_tuple(result, whole);
+  return py::make_tuple(result, settled);
 }
 
 void bind_count_bits(const py::tuple& samples, py::handle weights, py::handle result) {

@@ -131,7 +131,8 @@ bool survey(const Samples& samples, const double* weights, double* result) {
       }
     }
   });
-  return count == n;
+  // A value with more bits than float32 has shows that no narrower format fits.
+  return count == n || *std::min_element(result + kBits * d, result + (kBits + 1) * d) > 24;
 }
 
 void count_bits(const Samples& samples, const double* weights, double* result) {

@@ -23,7 +23,7 @@ enum SurveyRow {
 std::vector<Index> spread_rows(Index n, const double* weights, Index count);
 
 // Surveys a few rows. Their usual spread is their range less its two widest gaps, which leaves out
-// wild values however often those repeat. Returns whether those were all the rows.
+// wild values however often those repeat. Returns whether the other rows could show nothing more.
 bool survey(const Samples& samples, const double* weights, double* result);
 
 // Sets the first four rows from every sample that has weight.

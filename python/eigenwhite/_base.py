@@ -22,8 +22,13 @@ from ._sklearn import Protocol
 from ._types import Array, Data, Uncached
 
 Solution = TypeVar("Solution")
-_OURS = f"{__package__}."
 _NOT_ARGUMENTS = ("_state", "_locks", "_sklearn_output_config")
+
+
+@functools.cache
+def _overrides_fit_or_transform(kind: Any) -> bool:
+    """Whether a user's subclass has its own, which `fit_transform` must then call."""
+    return not all(m.__module__.startswith(f"{__package__}.") for m in (kind.fit, kind.transform))
 
 
 class Model(Savable, Uncached, Generic[Solution]):
@@ -227,16 +232,14 @@ class Transformer(Estimator[Solution]):
         return self._delivered(fitted, fitted._mapped(fitted._map, data, out, shown), data, out)
 
     def _fit_transform(self, data: Data, out: Any, shown: bool, **per_sample: Data) -> Any:
-        if is_stream(data) or isinstance(data, Model):
+        if type(data) is not np.ndarray and (is_stream(data) or isinstance(data, Model)):
             raise TypeError(
                 "fit_transform must read the samples twice. Call fit, then transform each batch."
             )
         kind: Any = type(self)
-        if not kind.fit.__module__.startswith(_OURS) or not kind.transform.__module__.startswith(
-            _OURS
-        ):
+        if _overrides_fit_or_transform(kind):
             given = {name: value for name, value in per_sample.items() if value is not None}
-            kind.fit(self, data, **given)  # a subclass has its own way
+            kind.fit(self, data, **given)
             return kind.transform(self, data, **({} if out is None else {"out": out}))
         fitted, source = self._learned(data, shown, **per_sample)
         result = (

@@ -25,7 +25,7 @@ def moments(
 
 def add_scatters(first: Floats, second: Floats, between: Floats, /) -> Floats: ...
 def survey(samples: Operand, weights: Floats | None, /) -> tuple[Floats, bool]:
-    """Returns the (6, D) survey of a few rows as they are stored, and whether they were all."""
+    """Returns the (6, D) survey of a few rows as they are stored, and whether they suffice."""
 
 def count_bits(samples: Operand, weights: Floats | None, survey: Floats, /) -> None: ...
 def scatter(

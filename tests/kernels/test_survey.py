@@ -25,9 +25,9 @@ def test_counts_bits(rng, threads, shape, dtype, layout):
     X[:, ::2] = np.ceil(np.abs(X[:, ::2]) * 4) / 4
     X[2::7] = 0
     X = LAYOUTS[layout](X.astype(dtype))
-    survey, whole = _native.survey(Operand(X), None)
-    assert whole == (len(X) < 16)
-    if not whole:
+    survey, settled = _native.survey(Operand(X), None)
+    assert settled == (len(X) < 16)
+    if not settled:
         _native.count_bits(Operand(X), None, survey)
     assert (survey[:4] == bit_counts(X)).all()
 

@@ -14,6 +14,8 @@ from .scatter import Scatter, Weights, out_of_range, scatter_along
 from .spectrum import Eigenvalues, Spectrum, orient
 from .task import Task
 
+_FEW = 32
+
 # Why a solver leaves a problem to the next.
 Declined: TypeAlias = str
 
@@ -66,7 +68,8 @@ class Problem:
             self.scale = units = task.units * (deviations > 0)
             deviations, variances, sizes = deviations * units, variances * units**2, sizes * units
         self.deviations, self.sizes, self._variances = deviations, sizes, variances
-        self.total = float(np.add.reduce(variances))
+        few = self.features < _FEW  # for which NumPy's overhead outweighs Python's loop
+        self.total = math.fsum(variances.tolist()) if few else float(np.add.reduce(variances))
 
     @property
     def is_rounded(self) -> bool:

@@ -27,8 +27,8 @@ def survey_of(samples: Operand, weights: Floats | None, roundoff: float | Floats
     """
     if samples.array.itemsize == 1:
         return None
-    survey, whole = _native.survey(samples, weights)
-    if not whole and (formats := _narrower_formats(survey, roundoff)):
+    survey, settled = _native.survey(samples, weights)
+    if not settled and (formats := _narrower_formats(survey, roundoff)):
         # By chance, a few values may all leave their last bit clear.
         nearly_full = np.isin(survey[_BITS], [*formats, *(bits - 1 for bits in formats)])
         if (nearly_full & (survey[_LOWEST_BIT] > -1)).any():

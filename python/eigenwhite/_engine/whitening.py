@@ -37,7 +37,8 @@ class Whitening(Uncached):
         if gains.eps or gains.shrinkage or rule.rcond:
             spectrum = spectrum.with_bounded_duals()
         whitening = cls(spectrum, gains, form)
-        cautions.of_rank(spectrum, labels)
+        if spectrum.dead or spectrum.cliff:
+            cautions.of_rank(spectrum, labels)
         if form == "cholesky" and (column := whitening._dependent_feature()) is not None:
             label = f" ({labels[column]!r})" if labels else ""
             raise ValueError(
