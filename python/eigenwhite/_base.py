@@ -72,13 +72,14 @@ class Model(Savable, Uncached, Generic[Solution]):
     @property
     def _solution(self) -> Solution:
         """Found when it is first needed. Threads that race for it find the same."""
-        if (solved := self._solved) is None and (
-            solved := (fitted := self._fitted)._solved
-        ) is None:
+        if self._solved is not None:
+            return self._solved
+        fitted = self._fitted
+        if fitted._solved is None:
             if fitted._summary is None:
                 raise not_fitted("Found 0 samples whose weight is above zero. Give more.")
-            solved = fitted._solved = fitted._solve()
-        return solved
+            fitted._solved = fitted._solve()
+        return fitted._solved
 
     @property
     def _fitted(self) -> Self:
@@ -242,11 +243,8 @@ class Transformer(Estimator[Solution]):
             kind.fit(self, data, **given)
             return kind.transform(self, data, **({} if out is None else {"out": out}))
         fitted, source = self._learned(data, shown, **per_sample)
-        result = (
-            fitted._mapped(fitted._map, data, out)
-            if source.lazy
-            else fitted._map(source.piece, out)
-        )
+        run = fitted._map
+        result = fitted._mapped(run, data, out) if source.lazy else run(source.piece, out)
         result = self._delivered(fitted, result, data, out)
         self._adopt(fitted)
         return result
@@ -340,12 +338,8 @@ class TableTransformer(Transformer[Solution]):
             return result
         if container == "default" or out is not None or not isinstance(result, np.ndarray):
             return result
-        return frames.to_frame(
-            container,
-            result,
-            (self if self._state is fitted else fitted).get_feature_names_out(),
-            data,
-        )
+        names = (self if self._state is fitted else fitted).get_feature_names_out()
+        return frames.to_frame(container, result, names, data)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -186,3 +186,9 @@ def test_partial_fit_takes_scikit_learns_classes(people):
     images, labels = people
     model = ew.Recognizer(ew.TwoDPCA(3)).partial_fit(images[:12], labels[:12], classes=range(6))
     assert model.partial_fit(images[12:], labels[12:], classes=None).score(images, labels) == 1
+
+
+def test_a_foreign_reducer_cannot_be_saved(people, tmp_path):
+    model = ew.Recognizer(FunctionTransformer()).fit(*people)
+    with pytest.raises(TypeError, match="can't hold without pickle"):
+        model.save(tmp_path / "model")

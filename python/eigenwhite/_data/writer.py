@@ -2,8 +2,6 @@
 
 import functools
 import math
-import mmap
-import os
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn, cast
 
@@ -11,6 +9,7 @@ import numpy as np
 
 from .. import _limits, _native
 from .._types import FLOAT32, FLOAT64, Array, Data, Shape
+from .overlap import Overlap, overlap_of
 from .source import alone, in_whole_samples, is_dask
 from .table import Block, Table, require_known_shape
 from .values import RESULT
@@ -63,12 +62,12 @@ def write(
     shape, dtype, read = table.shape_with(sample_shape), RESULT[table.dtype], read or table.blocks
     result = checked_output(out, shape[1:] if table.unbatched else shape, dtype)
     target = result[np.newaxis] if table.unbatched and isinstance(result, np.ndarray) else result
-    overlap = None if out is None else _overlap(table, target)
-    if out is None or (overlap is None and out.dtype == dtype):
+    overlap = Overlap.NONE if out is None else overlap_of(table, target)
+    if out is None or (overlap is Overlap.NONE and out.dtype == dtype):
         for key, rows, block in read(most):
             if not step(rows, block, table.samples_first(target[key] if key else target)):
                 refuse(table, dtype)
-    elif overlap == "shifted" or table.unbatched:
+    elif overlap is Overlap.SHIFTED or table.unbatched:
         _limits.require(
             2 * dtype.itemsize * math.prod(shape),
             "A result that overlaps its input in another place",
@@ -78,7 +77,7 @@ def write(
             write(table, sample_shape, step, None, most, read), out.dtype, table
         )
     else:
-        if overlap == "same":
+        if overlap is Overlap.SAME:
             table.require_finite()  # before any of the input is overwritten
         buffered = max(1, _BUFFER_VALUES // max(table.features, math.prod(sample_shape)))
         _through_buffers(table, step, read(min(most or buffered, buffered)), out)
@@ -113,45 +112,6 @@ def _narrowed(values: Array, dtype: np.dtype[Any], table: Table) -> Array:
             return values.astype(dtype, copy=False)
     except FloatingPointError:
         refuse(table, dtype)
-
-
-def _place(array: Array) -> tuple[Any, int]:
-    """The file or the allocation that an array lies in, and where in that it starts."""
-    root = array
-    while isinstance(root.base, np.ndarray):
-        root = root.base
-    if not isinstance(getattr(root.base, "obj", root.base), mmap.mmap):
-        return id(root) if root.base is None else "borrowed", array.ctypes.data
-    name = getattr(root, "filename", None)
-    # Maps whose file isn't known may all be of one file.
-    file = os.stat(name)[1:3] if name and os.path.exists(name) else "a file"
-    return file, getattr(root, "offset", 0) + array.ctypes.data - root.ctypes.data
-
-
-def _overlap(table: Table, out: Any) -> str | None:
-    """None if a kernel can write to `out` while it reads the table.
-
-    "same" if each result lands on its own sample, and "shifted" if it may land on another.
-    """
-    if not isinstance(out, np.ndarray) or out.size == 0:
-        return "unknown"
-    resident = isinstance(table.data, np.ndarray)
-    data = table.data if resident else next(iter(table.parts()))
-    (file, start), (out_file, out_start) = _place(data), _place(out)
-    if file == out_file and resident:
-        low, high = np.subtract(np.lib.array_utils.byte_bounds(data), data.ctypes.data - start)
-        first, last = np.subtract(np.lib.array_utils.byte_bounds(out), out.ctypes.data - out_start)
-        shared = low < last and first < high
-    else:
-        shared = file == out_file != "borrowed" or np.may_share_memory(data, out)
-    if not shared:
-        # Memory that is only borrowed, as from a tensor, may be a map of out's file.
-        return (
-            None
-            if resident and not (file == "borrowed" and type(out_file) is not int)
-            else "unknown"
-        )
-    return "same" if (start, data.strides) == (out_start, out.strides) else "shifted"
 
 
 def mapped(

@@ -81,7 +81,7 @@ class Recognizer(Estimator[Gallery], kind="Recognizer"):
     }
     _schema: ClassVar = {
         "summary": type(None),
-        "solution": Part(Gallery, reducer=Estimator, features="*N G V", classes="*K", codes="*N"),
+        "solution": Part(Gallery, reducer=object, features="*N G V", classes="*K", codes="*N"),
     }
 
     def fit(self, X: Data, y: Data = None) -> Self:
