@@ -84,9 +84,10 @@ def _locked(file: IO[bytes]) -> Iterator[bool]:
     """Waits for any other save that has this draft, and says whether it still has its name."""
     fcntl.flock(file, fcntl.LOCK_EX)
     try:
-        yield os.path.exists(file.name) and os.path.samestat(
-            os.stat(file.name), os.fstat(file.fileno())
-        )
+        named = False
+        with contextlib.suppress(FileNotFoundError):
+            named = os.path.samestat(os.stat(file.name), os.fstat(file.fileno()))
+        yield named
     finally:
         fcntl.flock(file, fcntl.LOCK_UN)
 
