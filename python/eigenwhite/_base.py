@@ -168,7 +168,9 @@ class Model(Savable, Uncached, Generic[Solution]):
 
     def _lengths(self) -> dict[str, int]:
         """Those that the layout and the arguments fix, by their letters in the schema."""
-        features = self._layout.features
+        return self._lengths_for(self._layout.features)
+
+    def _lengths_for(self, features: int) -> dict[str, int]:
         return {"D": features, "M": getattr(self, "random_projection", None) or features}
 
     def _parameters(self) -> dict[str, Any]:

@@ -52,12 +52,8 @@ class Frame:
 
     def __init__(self, native: Any, frame: Any, kinds: list[Any], name: str) -> None:
         """`frame` is narwhals' view of `native`, or that itself if it has NumPy's dtypes."""
-        self.native, self._frame, self._plain, self.shape = (
-            native,
-            frame,
-            frame is native,
-            frame.shape,
-        )
+        self.native, self._frame, self.shape = native, frame, frame.shape
+        self._plain = frame is native
         self.labels, self.named = as_labels(frame.columns)
         stored = {kind: self._numpy_dtype(kind, kinds.index(kind), name) for kind in set(kinds)}
         self.dtype = np.result_type(*stored.values()) if stored else FLOAT64

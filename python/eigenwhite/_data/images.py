@@ -20,7 +20,7 @@ from .writer import write
 # Small images are stacked, and stored ones read, this much at a time.
 _STACK_BYTES = 1 << 22
 _BATCH_BYTES = 1 << 24
-_COLOURS = (1, 3, 4)  # the channel counts of grey, RGB and RGBA
+COLOURS = (1, 3, 4)  # the channel counts of grey, RGB and RGBA
 
 
 def bands(count: int, height: int, rows: int) -> Iterator[tuple[slice, slice]]:
@@ -63,7 +63,7 @@ def _is_labelled(item: Data) -> bool:
 
 def require_clear_channels(shape: Shape, channel_axis: int | None) -> None:
     """Refuse images of this shape if their channels seem to come first, and nothing says so."""
-    if channel_axis is None and len(shape) == 3 and shape[0] in _COLOURS and shape[2] > 4:
+    if channel_axis is None and len(shape) == 3 and shape[0] in COLOURS and shape[2] > 4:
         raise ValueError(
             f"Images of shape {shape} would have {shape[2]} channels. If their channels come "
             "first, set channel_axis=1. If they do come last, set channel_axis=-1."
@@ -75,7 +75,7 @@ def is_one_image(shape: Shape, channel_axis: int | None, layout: Layout | None) 
     if len(shape) != 3:
         return len(shape) == 2
     known = layout is not None and layout.ndim == 3 and shape[2] == layout.features
-    return known or channel_axis is not None or shape[2] in _COLOURS
+    return known or channel_axis is not None or shape[2] in COLOURS
 
 
 def is_collection(data: Data) -> bool:
@@ -83,7 +83,7 @@ def is_collection(data: Data) -> bool:
     if isinstance(data, (list, tuple)):
         if data and isinstance(data[0], list):  # rows of colour pixels make one image
             return np.ndim(data[0]) >= 2 and (
-                np.ndim(data[0]) > 2 or len(data[0][0]) not in _COLOURS
+                np.ndim(data[0]) > 2 or len(data[0][0]) not in COLOURS
             )
         if data and _is_labelled(data[0]):
             return True

@@ -98,13 +98,9 @@ class Layout:
     def planes(self) -> Shape:
         """(channels, rows, columns) of a sample that is an image."""
         shape = self.sample_shape
-        return (
-            (1, *shape)
-            if len(shape) == 2
-            else shape
-            if self.channels_first
-            else shape[2:] + shape[:2]
-        )
+        if len(shape) == 2:
+            return (1, *shape)
+        return shape if self.channels_first else shape[2:] + shape[:2]
 
     def shape_of(self, rows: int, columns: int) -> Shape:
         """The shape of an image of this size, with the channels where the training images' were."""

@@ -22,6 +22,9 @@ class PatchTransformer(SpectrumAttributes, Transformer[Whitening]):
     def _size(self) -> Shape:
         raise NotImplementedError
 
+    def _patch_values(self, layout: Layout) -> int:
+        return self._size[0] * self._size[1] * layout.features
+
     def _open(self, data: Data, layout: Layout | None, start: int | None = 0) -> Images:
         return Images(data, self.channel_axis, layout, start or 0).require(self._size, self._noun)
 
@@ -30,14 +33,8 @@ class PatchTransformer(SpectrumAttributes, Transformer[Whitening]):
 
     def _require_room(self, images: Images, task: Task) -> None:
         assert images.layout is not None
-        require_room(features := self._size[0] * self._size[1] * images.layout.features)
+        require_room(features := self._patch_values(images.layout))
         task.require_components(features)
 
     def _lengths(self) -> dict[str, int]:
-        channels = self._layout.features
-        features = self._size[0] * self._size[1] * channels
-        return {
-            "C": channels,
-            "D": features,
-            "M": getattr(self, "random_projection", 0) or features,
-        }
+        return self._lengths_for(self._patch_values(self._layout)) | {"C": self._layout.features}

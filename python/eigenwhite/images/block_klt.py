@@ -66,8 +66,12 @@ class BlockKLT(PatchTransformer, kind="BlockKLT"):
     def _size(self) -> Any:
         return self.block_size
 
+    @property
+    def _task(self) -> Task:
+        return Task(GainRule(self.n_components))
+
     def _summarise(self, images: Images) -> Scatter | None:
-        self._require_room(images, Task(GainRule(self.n_components)))
+        self._require_room(images, self._task)
         total = None
         for stack in images.stacks(working=True):
             for _, region in blocks.regions(stack.pixels, self._size):
@@ -80,7 +84,7 @@ class BlockKLT(PatchTransformer, kind="BlockKLT"):
             raise not_fitted(
                 "Found fewer than 2 blocks. Give more images, or a smaller block_size."
             )
-        return whitening_of(self._summary, Task(GainRule(self.n_components)))
+        return whitening_of(self._summary, self._task)
 
     def _map(self, images: Images, out: Any) -> Any:
         def fill(stack: Stack, result: Array) -> None:

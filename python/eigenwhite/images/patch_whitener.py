@@ -1,5 +1,6 @@
 """`PatchWhitener`: whitening of image patches, and of whole images through them."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from numbers import Real
@@ -149,9 +150,7 @@ class PatchWhitener(WhiteningAttributes, PatchTransformer, kind="PatchWhitener")
         require_no_gaps(self.stride, self._size)  # type: ignore[arg-type]
         earlier, size, self._summary = self._summary or PatchSummary(), self._size, None
         if self.n_patches:
-            counts = source.fold(
-                lambda images, **c: [Selection(images, size, **c).count()], [], **chosen
-            )
+            counts = self._over_patches(source, lambda selection: [selection.count()], chosen)
             rng = np.random.default_rng([self.random_state, earlier.batches])
             chosen["ranks"] = Each(drawn(counts or [0], self.n_patches, rng))
         earlier, how = replace(earlier, batches=earlier.batches + 1), None
@@ -171,24 +170,25 @@ class PatchWhitener(WhiteningAttributes, PatchTransformer, kind="PatchWhitener")
     def _fit(self, source: Source, **chosen: Data) -> None:
         self._add(source, True, **chosen)
 
+    def _over_patches(
+        self, source: Source, summarise: Callable[[Selection], Any], chosen: dict[str, Data]
+    ) -> Any:
+        """The sum of `summarise` over the selected patches of each piece."""
+        size = self._size
+        return source.fold(lambda images, **c: summarise(Selection(images, size, **c)), **chosen)
+
     def _scaled(
         self, source: Source, summary: PatchSummary, chosen: dict[str, Data]
     ) -> PatchSummary:
         """With the channels' scales and the contrast's eps."""
-
-        def over_patches(summarise: Any) -> Any:
-            size = self._size
-            return source.fold(
-                lambda images, **c: summarise(Selection(images, size, **c)), **chosen
-            )
-
-        pixels = over_patches(pixel_moments) if self.standardize_channels else None
+        pixels = None
+        if self.standardize_channels:
+            pixels = self._over_patches(source, pixel_moments, chosen)
         summary = replace(summary, pixels=pixels, contrast_eps=self.contrast_eps)
         if self.contrast_eps is None:
             how = summary.preparation(self._size, center=True)
-            centred = over_patches(
-                partial(patch_moments, size=self._size, preparation=how, diagonal=True)
-            )
+            variances = partial(patch_moments, size=self._size, preparation=how, diagonal=True)
+            centred = self._over_patches(source, variances, chosen)
             power = np.mean(centred.diagonal / centred.weight + centred.mean**2) if centred else 0
             summary.contrast_eps = _CONTRAST_SHARE * float(power)
         return summary
@@ -315,11 +315,8 @@ class PatchWhitener(WhiteningAttributes, PatchTransformer, kind="PatchWhitener")
         """
         blends = arguments.choice("output", output, ("images", "patches")) == "images"
         fitted, window = self._fitted, None
-        scale, patch_map, size = (
-            checked_scale(input_scale, fitted._layout),
-            fitted._patch_map,
-            fitted._size,
-        )
+        scale = checked_scale(input_scale, fitted._layout)
+        patch_map, size = fitted._patch_map, fitted._size
         steps: Any = fitted.stride if blends else (1, 1)
         steps = steps if stride is None else arguments.pair("stride", stride)
         if blends:

@@ -27,9 +27,7 @@ class Diagnosis:
     amplification: float  # unseen data's energy over the training data's, under exact whitening
     outliers: list[int]  # samples that dominate the covariance, the worst first
     outlier_share: float  # of the total variance
-    fill_values: dict[
-        float, int
-    ]  # repeated values far from all the others, with their samples' count
+    fill_values: dict[float, int]  # repeated values far from the rest, and how many hold each
     feature_names: tuple[str, ...] | None
 
     @property

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from .._base import Solution, TableTransformer
-from .._data.images import channels_come_first, require_clear_channels
+from .._data.images import COLOURS, channels_come_first, require_clear_channels
 from .._data.layout import Layout
 from .._data.table import Table
 from .._data.writer import write
@@ -21,7 +21,7 @@ def open_stack(data: Data, image_shape: Any, channel_axis: Any, whole: bool) -> 
             raise ValueError(
                 f"X has shape {shape}. Give a stack of images, or set image_shape for flat rows."
             )
-        if len(shape) == 3 and shape[2] in (1, 3, 4) and channel_axis is None and not whole:
+        if len(shape) == 3 and shape[2] in COLOURS and channel_axis is None and not whole:
             raise ValueError(
                 f"X has shape {shape}: one colour image, or a stack of narrow grey ones? For "
                 "colour, set channel_axis=-1. For grey, set image_shape."

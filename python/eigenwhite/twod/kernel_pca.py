@@ -173,10 +173,8 @@ class KernelTwoDPCA(StackTransformer[KernelMap], kind="KernelTwoDPCA"):
         rng = np.random.default_rng(self.random_state)
         landmarks = _picked_rows(table, mean, np.sort(rng.choice(rows, most, replace=False)))
         gamma = self.gamma or rows / (float(pixels.diagonal.sum()) or rows)
-        similarity, scatter = (
-            Similarity(self.kernel, gamma, self.degree, self.coef0, landmarks),
-            None,
-        )
+        similarity = Similarity(self.kernel, gamma, self.degree, self.coef0, landmarks)
+        scatter = None
         try:
             for _, planes in plane_blocks(table, _block_values(layout, most)):
                 block = similarity.to(_centred_rows(planes, mean))

@@ -154,10 +154,8 @@ class Recognizer(Estimator[Gallery], kind="Recognizer"):
     def kneighbors(self, X: Data, n_neighbors: int | None = None) -> tuple[Floats, Array]:
         """(distances, indices) of the nearest gallery samples, closest first: a row a query."""
         fitted = self._fitted
-        gallery, count = (
-            fitted._solution,
-            fitted.n_neighbors if n_neighbors is None else n_neighbors,
-        )
+        gallery = fitted._solution
+        count = fitted.n_neighbors if n_neighbors is None else n_neighbors
         count = arguments.integer("n_neighbors", count, 1, len(gallery.features))
         distances, indices = nearest(fitted._features(X), gallery.features, count)
         return distances**2 / 2 if fitted.metric == "cosine" else distances, indices

@@ -37,10 +37,8 @@ class PatchSummary:
         shift = scale = None
         if self.pixels is not None:
             mean, deviations = standardization(self.pixels)
-            shift, scale = (
-                np.tile(mean, size[0] * size[1]),
-                np.tile(1 / deviations, size[0] * size[1]),
-            )
+            places = size[0] * size[1]
+            shift, scale = np.tile(mean, places), np.tile(1 / deviations, places)
         return Preparation(shift, scale, center, self.contrast_eps)
 
     def __add__(self, later: "PatchSummary") -> "PatchSummary":

@@ -47,8 +47,6 @@ class Size(NamedTuple):
         return self.order(solver) <= lapack.MAX_ORDER and _limits.fits(self.bytes(solver))
 
     def require_room(self, solver: str) -> None:
-        if self.features**2 < _TRIVIAL_VALUES and solver != "gram":
-            return
         order = self.order(solver)
         if order * max(order, self.features) < _TRIVIAL_VALUES:
             return
