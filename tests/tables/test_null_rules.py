@@ -314,3 +314,11 @@ def test_pixels_over_256_are_exact(rng):
 def test_wide_bfloat16_keeps_its_columns(rng):
     X = as_bfloat16(rng.uniform(0.01, 1, (10, 200_000)))
     assert_close(ew.PCA().fit(X).explained_variance_.sum(), X.var(0, ddof=1, dtype="f8").sum())
+
+
+@pytest.mark.parametrize("solver", ["krylov", "randomized"])
+def test_an_iterative_solver_sees_a_cliff(rng, solver):
+    X = rng.standard_normal((2000, 64))
+    X += 3e-4 * rng.standard_normal(X.shape) - X.mean(axis=1, keepdims=True)
+    with pytest.warns(ew.RankWarning, match="cliff"):
+        assert ew.Whitener(n_components=64, solver=solver).fit(X).rank_ == 63

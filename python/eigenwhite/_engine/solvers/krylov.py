@@ -194,7 +194,7 @@ def by_krylov(
             eigenvalues.partial = True
             if problem.varying is not None:
                 axes *= problem.varying
-            return problem.spectrum(
-                eigenvalues, axes, None, "randomized" if randomized else "krylov"
-            )
+            name = "randomized" if randomized else "krylov"
+            spectrum = problem.spectrum(eigenvalues, axes, None, name)
+            return spectrum if last_resort else problem.unless_cliff(spectrum)
     return "a wanted direction is too faint"
