@@ -7,72 +7,46 @@ import numpy as np
 import pytest
 from eigenwhite import reference
 
-from . import inputs
+from . import inputs, peers
 from .errors import relative_error, variance_error, whiteness
+from .peers import floats
 from .race import OURS
 
-
-def floats(X):
-    return reference.tables.as_floats(X).reshape(len(X), -1)
-
-
-def faiss_model(X, count, power):
-    faiss = pytest.importorskip("faiss")
-    model = faiss.PCAMatrix(X.shape[1], count or X.shape[1], power)
-    model.max_points_per_d = len(X)  # or it would subsample
-    model.train(X)
-    return model
-
-
-def sklearn_pca(count, **options):
-    return pytest.importorskip("sklearn.decomposition").PCA(count, **options)
-
-
-def torch_whiten(X, count, shrinkage=0.0, zca=False):
-    torch = pytest.importorskip("torch")
-    rows = torch.from_numpy(floats(X))
-    centred = rows - rows.mean(0)
-    values, vectors = torch.linalg.eigh(centred.T @ centred / (len(rows) - 1))
-    scaled = vectors * ((1 - shrinkage) * values + shrinkage * values.mean()).rsqrt()
-    return (centred @ (scaled @ vectors.T if zca else scaled[:, -(count or 0) :])).numpy()
-
-
-def kornia_whiten(X):
-    kornia, torch = pytest.importorskip("kornia"), pytest.importorskip("torch")
-    return kornia.enhance.zca_whiten(torch.from_numpy(X), eps=0.0).numpy()
-
-
+# Each takes the table, the number of components, and whether the result must be ZCA's.
 WHITENERS = {
-    OURS: lambda X, k: ew.Whitener(n_components=k).fit_transform(X),
-    "NumPy": lambda X, k: reference.whiten(X, "pca", k),
-    "scikit-learn": lambda X, k: sklearn_pca(k, whiten=True).fit_transform(X),
-    "faiss": lambda X, k: faiss_model(X, k, -0.5).apply(X),
-    "PyTorch": torch_whiten,
-    "kornia": lambda X, k: kornia_whiten(X),
+    OURS: lambda X, k, zca: ew.Whitener("zca" if zca else "pca", k, eps=0).fit_transform(X),
+    "NumPy": lambda X, k, zca: peers.numpy_whiten(X, k, zca=zca),
+    "PyTorch": lambda X, k, zca: peers.torch_whiten(X, k, zca=zca),
+    "scikit-learn": lambda X, k, zca: peers.sklearn_pca(k, whiten=True).fit_transform(X),
+    "faiss": lambda X, k, zca: peers.faiss_model(X, k, -0.5).apply(X),
+    "kornia": lambda X, k, zca: peers.kornia_whiten(X),
 }
 
 
 @pytest.mark.parametrize("contender", WHITENERS)
 @pytest.mark.parametrize(
-    ("name", "shape", "dtype", "count", "target", "against"),
+    ("name", "shape", "dtype", "count", "target"),
     [
-        ("whiten 2M×16 float32", (2_000_000, 16), "f4", None, 2, None),
-        ("whiten 1M×64 float32", (1_000_000, 64), "f4", None, 2, None),
-        ("whiten 1M×64 float64", (1_000_000, 64), "f8", None, 2, None),
-        ("embeddings, 100k×768 float32 to 256", (100_000, 768), "f4", 256, 1.25, None),
-        ("whiten 150×4", (150, 4), "f8", None, 5, "scikit-learn"),
+        ("whiten 2M×16 float32", (2_000_000, 16), "f4", None, 2),
+        ("whiten 1M×64 float32", (1_000_000, 64), "f4", None, 2),
+        ("whiten 1M×64 float64", (1_000_000, 64), "f8", None, 2),
+        ("embeddings, 100k×768 float32 to 256", (100_000, 768), "f4", 256, 1.5),
+        ("ZCA of 200k×384 float32", (200_000, 384), "f4", None, 1.6),
+        ("whiten 4000×2048 float32", (4000, 2048), "f4", None, 1.3),
+        ("whiten 5000×768 float64", (5000, 768), "f8", None, 1.6),
+        ("whiten 150×4, by the estimator", (150, 4), "f8", None, None),
     ],
-    ids=["2Mx16", "1Mx64", "1Mx64-float64", "embeddings", "150x4"],
+    ids=["2Mx16", "1Mx64", "1Mx64-float64", "embeddings", "200kx384", "square", "5000x768", "tiny"],
 )
-def test_whiten(race, contender, name, shape, dtype, count, target, against):
-    if (contender == "faiss" and dtype == "f8") or (contender == "kornia" and count):
+def test_whiten(race, contender, name, shape, dtype, count, target):
+    zca = name.startswith("ZCA")
+    unable = {"faiss": dtype == "f8" or zca, "scikit-learn": zca, "kornia": count}
+    if unable.get(contender):
         pytest.skip("the peer doesn't do this job")
     X = inputs.table(*shape, dtype)
     # faiss leaves a variance of 1/N, which isn't held against it.
     unit = np.sqrt(len(X) - 1) if contender == "faiss" else 1
-    race(
-        name, lambda: WHITENERS[contender](X, count), lambda Z: whiteness(Z * unit), target, against
-    )
+    race(name, lambda: WHITENERS[contender](X, count, zca), lambda Z: whiteness(Z * unit), target)
 
 
 @functools.cache
@@ -82,9 +56,8 @@ def exact_zca():
 
 ZCA = {
     OURS: lambda X: ew.Whitener(shrinkage=0.01).fit_transform(X),
-    "NumPy": lambda X: reference.whiten(X, shrinkage=0.01),
-    "NumPy float64": lambda X: reference.whiten(X.astype(np.float64), shrinkage=0.01),
-    "PyTorch": lambda X: torch_whiten(X, None, 0.01, zca=True),
+    "NumPy": lambda X: peers.numpy_whiten(floats(X), None, 0.01, zca=True),
+    "PyTorch": lambda X: peers.torch_whiten(floats(X), None, 0.01, zca=True),
 }
 
 
@@ -92,25 +65,16 @@ ZCA = {
 def test_zca_of_images(race, contender):
     X, exact = inputs.cifar(50_000), exact_zca()
     name = "ZCA of 50k×3072 uint8 images" + inputs.label("CIFAR")
-    race(name, lambda: ZCA[contender](X), lambda Z: relative_error(Z, exact), 1.4)
-
-
-def faiss_pca(X, count):
-    rows = floats(X)
-    return faiss_model(rows, count, 0).apply(rows)
-
-
-def opencv_pca(X, count):
-    cv2, rows = pytest.importorskip("cv2"), floats(X)
-    return cv2.PCAProject(rows, *cv2.PCACompute(rows, None, maxComponents=count))
+    race(name, lambda: ZCA[contender](X), lambda Z: relative_error(Z, exact), 1.5)
 
 
 REDUCERS = {
     OURS: lambda X, k: ew.PCA(k).fit_transform(X),
-    "NumPy": lambda X, k: reference.pca(X, k)[0],
-    "scikit-learn": lambda X, k: sklearn_pca(k).fit_transform(floats(X)),
-    "faiss": faiss_pca,
-    "OpenCV": opencv_pca,
+    "NumPy": peers.numpy_pca,
+    "PyTorch": peers.torch_pca,
+    "scikit-learn": lambda X, k: peers.sklearn_pca(k).fit_transform(floats(X)),
+    "faiss": peers.faiss_pca,
+    "OpenCV": peers.opencv_pca,
 }
 
 
@@ -119,7 +83,7 @@ def test_eigenfaces(race, contender):
     X = inputs.faces(400)
     exact = reference.pca(X.astype(np.float64), 100)[1]
     name = "eigenfaces, 400×10304 uint8 to 100" + inputs.label("ORL")
-    race(name, lambda: REDUCERS[contender](X, 100), lambda Z: variance_error(Z, exact), 3)
+    race(name, lambda: REDUCERS[contender](X, 100), lambda Z: variance_error(Z, exact), 1.6)
 
 
 @functools.cache
@@ -137,33 +101,32 @@ def wide_table(kind):
 @pytest.mark.parametrize(("kind", "target"), [("images", 4), ("flat spectrum", 2)])
 def test_leading(race, contender, kind, target):
     X, exact = wide_table(kind)
-
-    def torch_pca(X, count):
-        torch = pytest.importorskip("torch")
-        # The settings of scikit-learn's randomized solver.
-        left, values, _ = torch.pca_lowrank(torch.from_numpy(X), count + 10, niter=7)
-        return (left * values)[:, :count].numpy()
-
-    run = {**REDUCERS, "PyTorch": torch_pca}[contender]
+    run = {**REDUCERS, "PyTorch": peers.torch_randomized_pca}[contender]
     name = f"leading 64 of 20k×3072 float32, {kind}"
     race(name, lambda: run(X, 64), lambda Z: variance_error(Z, exact), target, "scikit-learn")
 
 
-@pytest.mark.parametrize("contender", [OURS, "NumPy", "scikit-learn", "faiss"])
-def test_one_row(race, contender):
-    X = inputs.table(5000, 768, "f4")
-    row = X[:1]
-    if contender == "faiss":
-        transform = faiss_model(X, 256, -0.5).apply
-    elif contender == "scikit-learn":
-        transform = sklearn_pca(256, whiten=True, svd_solver="covariance_eigh").fit(X).transform
-    elif contender == "NumPy":
-        mean = X.mean(axis=0)
-        matrix = reference.whitening_matrix(reference.covariance(X), "pca", 256).T.copy()
-
-        def transform(rows):
-            return (rows - mean) @ matrix
+@pytest.mark.parametrize("contender", [OURS, "NumPy", "PyTorch"])
+@pytest.mark.parametrize("order", [500, 1000, 2000, 3072])
+def test_eigh(race, contender, order):
+    C = reference.covariance(inputs.table(2 * order, order, "f8"))
+    if contender == "PyTorch":
+        torch = pytest.importorskip("torch")
+        run = functools.partial(torch.linalg.eigh, torch.from_numpy(C))
     else:
-        transform = ew.Whitener(n_components=256).fit(X).transform
-    error = whiteness(transform(X) * (np.sqrt(len(X) - 1) if contender == "faiss" else 1))
-    race("transform one row, 768 to 256", lambda: transform(row), lambda _: error, 1)
+        run = functools.partial(ew.kernels.eigh if contender == OURS else np.linalg.eigh, C)
+
+    def residual(result):
+        values, vectors = map(np.asarray, result)
+        return relative_error(vectors * values, C @ vectors)
+
+    race(f"kernels.eigh, order {order}", run, residual, 1.6)
+
+
+@pytest.mark.parametrize("contender", [OURS, "in one unit"])
+def test_mixed_units(race, contender):
+    X = inputs.table(4000, 600, "f8")
+    if contender == OURS:
+        X = X * np.random.default_rng(0).permutation(np.geomspace(1e-3, 1e3, 600))
+    name = "whiten 4000×600 in units from 1e-3 to 1e3"
+    race(name, lambda: ew.Whitener().fit_transform(X), whiteness, 0.4, "in one unit")

@@ -11,9 +11,8 @@ import pandas
 from eigenwhite import reference
 from sklearn import decomposition, kernel_approximation, neighbors, pipeline
 
-from . import inputs
+from . import inputs, peers
 from .bench_images import folded, torch_blend, torch_patches
-from .bench_tables import faiss_model
 from .race import OURS
 
 DTYPES = ["?", "u1", "i1", "u2", "i2", "u4", "i4", "i8", "f2", "f4", "f4", "f4", "f8", "f8", "f8"]
@@ -90,18 +89,22 @@ def tables(rng):
     theirs = decomposition.PCA(count, whiten=True).fit(floats())
     if weights is None:
         fits["scikit-learn"] = lambda: decomposition.PCA(count, whiten=True).fit(floats())
+        fits["PyTorch"] = lambda: peers.torch_axes(plain, count)
+        fits["NumPy"] = lambda: peers.numpy_axes(plain, count)
         if floats().dtype == "f4":
-            fits["faiss"] = lambda: faiss_model(np.ascontiguousarray(floats()), count, -0.5)
+            fits["faiss"] = lambda: peers.faiss_model(np.ascontiguousarray(floats()), count, -0.5)
     yield "PCA.fit", description, fits
 
     roots = np.sqrt(np.abs(values))
     forward, backward = components.T / roots, components * roots[:, None]
+    tensor = peers.tensor
     yield (
         "PCA.transform",
         description,
         {
             OURS: lambda: model.transform(X),
             "NumPy": lambda: (floats() - mean) @ forward,
+            "PyTorch": lambda: (tensor(floats()) - tensor(mean)) @ tensor(forward),
             "scikit-learn": lambda: theirs.transform(floats()),
         },
     )
@@ -113,6 +116,7 @@ def tables(rng):
         {
             OURS: lambda: model.inverse_transform(Z),
             "NumPy": lambda: rows_of_z @ backward + mean,
+            "PyTorch": lambda: tensor(mean).addmm(tensor(rows_of_z), tensor(backward)),
             "scikit-learn": lambda: theirs.inverse_transform(rows_of_z),
         },
     )
@@ -164,7 +168,8 @@ def tables(rng):
                 description,
                 {
                     OURS: lambda: ew.Whitener(shrinkage=0.01, axis=axis).fit_transform(X),
-                    "NumPy": lambda: reference.whiten(plain, shrinkage=0.01),
+                    "NumPy": lambda: peers.numpy_whiten(floats(), None, 0.01, zca=True),
+                    "PyTorch": lambda: peers.torch_whiten(floats(), None, 0.01, zca=True),
                 },
             )
     if features <= 1500 and axis is None and weights is None:
