@@ -50,6 +50,7 @@ function(add_kernels isa)
     cpp/kernels/contrast.cpp
     cpp/kernels/convolve.cpp
     cpp/kernels/copy.cpp
+    cpp/kernels/divide.cpp
     cpp/kernels/eigh.cpp
     cpp/kernels/filter_bank.cpp
     cpp/kernels/gaussian.cpp
@@ -62,6 +63,7 @@ function(add_kernels isa)
     cpp/kernels/scatter.cpp
     cpp/kernels/scatter_columns.cpp
     cpp/kernels/scatter_times.cpp
+    cpp/kernels/secular.cpp
     cpp/kernels/shrink.cpp
     cpp/kernels/sparse.cpp
     cpp/kernels/survey.cpp

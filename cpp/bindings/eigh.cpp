@@ -3,7 +3,6 @@
 #include "bindings/gil.hpp"
 #include "bindings/views.hpp"
 #include "kernels/eigh.hpp"
-#include "kernels/tridiagonal.hpp"
 
 namespace eigenwhite {
 namespace {
@@ -14,50 +13,33 @@ Index order_of(const Doubles& matrix) {
   return matrix.shape(0);
 }
 
-template <class Solve>
-py::tuple eigenpairs(Index n, Solve solve) {
+py::tuple bind_eigh(const Doubles& matrix) {
+  const Index n = order_of(matrix);
   Doubles values(n), vectors({n, n});
   bool converged;
   {
     const WithoutGil released;
-    converged = solve(values.mutable_data(), vectors.mutable_data());
+    converged = eigh(matrix.data(), n, values.mutable_data(), vectors.mutable_data());
   }
   require(converged, "the eigensolver did not converge");
   return py::make_tuple(values, vectors);
 }
 
-py::tuple bind_eigh(const Doubles& matrix) {
+py::tuple bind_decompose(const Doubles& matrix, const py::function& wanted) {
   const Index n = order_of(matrix);
-  return eigenpairs(n, [&](auto... results) { return eigh(matrix.data(), n, results...); });
-}
-
-py::tuple bind_tridiagonal_eigh(const Doubles& diagonal, const Doubles& off_diagonal) {
-  const Index n = diagonal.size();
-  require(off_diagonal.size() == n - 1, "the diagonals don't match");
-  return eigenpairs(n, [&](auto... results) {
-    return tridiagonal_eigh(diagonal.data(), off_diagonal.data(), n, results...);
-  });
-}
-
-py::tuple bind_tridiagonalize(Doubles matrix) {
-  const Index n = order_of(matrix);
-  Doubles diagonal(n), off_diagonal(n - 1), factors(n - 1);
-  double unit;
+  require(n > 1, "expected an order of 2 or more");
+  const Decomposition decomposition = [&] {
+    const WithoutGil released;
+    return Decomposition(matrix.data(), n);
+  }();
+  const Doubles values(n, decomposition.values().data());
+  const Index count = std::clamp<Index>(wanted(values).cast<Index>(), 0, n);
+  Doubles vectors({count, n});
   {
     const WithoutGil released;
-    unit = tridiagonalize(matrix.mutable_data(), n, diagonal.mutable_data(),
-                          off_diagonal.mutable_data(), factors.mutable_data());
+    decomposition.vectors(count, vectors.mutable_data());
   }
-  return py::make_tuple(diagonal, off_diagonal, unit, factors);
-}
-
-void bind_apply_reflectors(Doubles reflectors, const Doubles& factors, Doubles rows) {
-  const Index n = order_of(reflectors);
-  require(factors.size() == n - 1 && rows.ndim() == 2 && rows.shape(1) == n,
-          "the vectors don't match the reflectors");
-  const WithoutGil released;
-  apply_reflectors(reflectors.mutable_data(), factors.data(), n, rows.mutable_data(),
-                   rows.shape(0));
+  return py::make_tuple(values, vectors);
 }
 
 Doubles bind_orient(Doubles rows) {
@@ -72,12 +54,9 @@ Doubles bind_orient(Doubles rows) {
 }  // namespace
 
 void define_eigensolver_kernels(py::module_& module) {
-  const auto in_place = py::arg().noconvert();
   module.def("eigh", bind_eigh);
-  module.def("tridiagonal_eigh", bind_tridiagonal_eigh);
-  module.def("tridiagonalize", bind_tridiagonalize, in_place);
-  module.def("apply_reflectors", bind_apply_reflectors, in_place, py::arg(), in_place);
-  module.def("orient", bind_orient, in_place);
+  module.def("decompose", bind_decompose);
+  module.def("orient", bind_orient, py::arg().noconvert());
 }
 
 }  // namespace eigenwhite

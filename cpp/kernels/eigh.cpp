@@ -6,29 +6,12 @@
 
 namespace eigenwhite {
 
-namespace {
-
-using Eigen::Map;
-using Eigen::MatrixXd;
-using Eigen::VectorXd;
-using Solver = Eigen::SelfAdjointEigenSolver<MatrixXd>;
-
-bool descending(const Solver& solver, Index n, double* values, double* vectors) {
-  Map<VectorXd>(values, n) = solver.eigenvalues().reverse();
+bool eigh(const double* matrix, Index n, double* values, double* vectors) {
+  using Eigen::Map, Eigen::MatrixXd;
+  const Eigen::SelfAdjointEigenSolver<MatrixXd> solver(Map<const MatrixXd>(matrix, n, n));
+  Map<Eigen::VectorXd>(values, n) = solver.eigenvalues().reverse();
   Map<MatrixXd>(vectors, n, n) = solver.eigenvectors().rowwise().reverse();
   return solver.info() == Eigen::Success;
-}
-
-}  // namespace
-
-bool eigh(const double* matrix, Index n, double* values, double* vectors) {
-  return descending(Solver(Map<const MatrixXd>(matrix, n, n)), n, values, vectors);
-}
-
-bool tridiagonal_eigh(const double* diagonal, const double* off_diagonal, Index n, double* values,
-                      double* vectors) {
-  const Map<const VectorXd> along(diagonal, n), beside(off_diagonal, n - 1);
-  return descending(Solver().computeFromTridiagonal(along, beside), n, values, vectors);
 }
 
 void orient(double* rows, Index count, Index length, double* signs) {

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "runtime/index.hpp"
+#include "kernels/divide.hpp"
+#include "kernels/tridiagonal.hpp"
 
 namespace eigenwhite {
 
@@ -8,9 +9,24 @@ namespace eigenwhite {
 // `vectors`. Returns whether the iteration converged.
 bool eigh(const double* matrix, Index n, double* values, double* vectors);
 
-// The same for a tridiagonal matrix with values of order 1, which the test for convergence assumes.
-bool tridiagonal_eigh(const double* diagonal, const double* off_diagonal, Index n, double* values,
-                      double* vectors);
+// The same on all threads, for n of 2 or more. The eigenvalues come first, and may decide how many
+// vectors are wanted.
+class Decomposition {
+ public:
+  Decomposition(const double* matrix, Index n)
+      : reduced_(matrix, n),
+        solved_(divide_and_conquer(reduced_.diagonal, reduced_.off_diagonal)) {}
+
+  Eigen::ArrayXd values() const { return solved_.values() * reduced_.unit; }
+  void vectors(Index count, double* rows) const {
+    solved_.vectors(count, rows);
+    reduced_.q.apply(rows, count);
+  }
+
+ private:
+  const Tridiagonal reduced_;
+  const Merge solved_;
+};
 
 // Gives each row its conventional sign: among the entries within kSignTie of the largest
 // magnitude, the first is positive. signs[i] is the factor that row i got.

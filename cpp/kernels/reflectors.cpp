@@ -1,10 +1,8 @@
-#include <vector>
+#include "kernels/reflectors.hpp"
 
 #include "kernels/copy.hpp"
 #include "kernels/microkernel.hpp"
 #include "kernels/scatter.hpp"
-#include "kernels/tridiagonal.hpp"
-#include "runtime/buffer.hpp"
 #include "runtime/pool.hpp"
 
 namespace eigenwhite {
@@ -14,37 +12,29 @@ using Arithmetic = Floating<double>;
 using P = Packet<double>;
 
 constexpr Index kW = kLanes<double>, kColumns = kPanel<Arithmetic>, kItem = sizeof(double);
-constexpr Index kGroup = 32;         // reflectors applied together
+constexpr Index kGroup = Reflectors::kGroup;
 constexpr Index kPanelsPerTask = 4;  // of vectors, which share each group's trip from memory
 
-// Consecutive reflectors V, over the indices from the first one's number on.
+Index height_of(Index n, Index group) { return round_up(n - group * kGroup, kBlockRows); }
+
+// Consecutive reflectors V, over the indices from the first one's number on. Each kBlockRows of
+// them make a strip, interleaved value by value.
 class ReflectorGroup {
  public:
-  void pack(double* reflectors, const double* factors, Index n, Range numbers) {
-    factors_ = factors + numbers.first;
-    size_ = numbers.size, height_ = round_up(n - numbers.first, kBlockRows);
-    double* const corner = reflectors + numbers.first * (n + 1);
-    const Index length = n - numbers.first;
-    for (Index i = 0; i < size_; ++i) *std::fill_n(corner + i * n, i + 1, 0.0) = 1;
-    const Samples rows{reinterpret_cast<char*>(corner),
-                       reinterpret_cast<char*>(reflectors + n * n),
-                       Dtype::f64,
-                       kItem,
-                       {size_, n * kItem},
-                       {length, kItem}};
-    gram(Operand{rows}, Products::float64, overlaps_.reserve(size_ * size_));
-    double* const strips = strips_.filled(round_up(size_, kBlockRows) * height_, 0);
-    for (Index i = 0; i < size_; i += kBlockRows) {
-      copy_block(block_at(corner + i * n, n, 1), block_at(strips + i * height_, 1, kBlockRows),
-                 std::min(kBlockRows, size_ - i), length, kItem);
-    }
+  void open(const double* strips, const double* factors, Index size, Index height) {
+    strips_ = strips, factors_ = factors, size_ = size, height_ = height;
+    Samples rows = matrix_at(strips, kGroup, height, height);
+    rows.rows = {kGroup / kBlockRows, kBlockRows * height * kItem};
+    rows.rows.append(kBlockRows, kItem);
+    rows.features = {height, kBlockRows * kItem};
+    gram(Operand{rows}, Products::float64, overlaps_.reserve(kGroup * kGroup));
   }
 
   // panel -= V' c, where c_i = factor_i (v_i panel - sum over j > i of (v_i . v_j) c_j).
   template <Index Packets>
   EIGENWHITE_BLOCK_FUNCTION void apply(double* panel) const {
     alignas(kCacheLine) double amounts[kGroup * kColumns];
-    const double* const strips = strips_.data();
+    const double* const strips = strips_;
     const Index size = size_, height = height_;
     for (Index i = 0; i < size; i += kBlockRows) {
       multiply<Arithmetic, kBlockRows, Packets>(strips + i * height + i * kBlockRows, 1, kBlockRows,
@@ -60,7 +50,7 @@ class ReflectorGroup {
         pstoreu(at, own[j] = ploadu<P>(at) * pset1<P>(-factors_[i]));
       });
       for (Index above = 0; above < i; ++above) {
-        const P overlap = pset1<P>(overlaps_.data()[i * size + above]);
+        const P overlap = pset1<P>(overlaps_.data()[i * kGroup + above]);
         unrolled<Packets>([&](auto j) {
           double* const at = amounts + above * kColumns + j * kW;
           pstoreu(at, pmadd(overlap, own[j], ploadu<P>(at)));
@@ -84,21 +74,35 @@ class ReflectorGroup {
   }
 
  private:
-  const double* factors_;
+  const double *strips_, *factors_;
   Index size_, height_;
-  // Each kBlockRows reflectors, interleaved value by value.
-  Buffer<double> strips_, overlaps_;
+  Buffer<double> overlaps_;
 };
 
 }  // namespace
 
-void apply_reflectors(double* reflectors, const double* factors, Index n, double* rows,
-                      Index count) {
+Reflectors::Reflectors(Index n) : n_(n), factors_(n - 1), starts_{0} {
+  for (Index g = 0; g < ceil_div(n - 1, kGroup); ++g)
+    starts_.push_back(starts_.back() + kGroup * height_of(n, g));
+  strips_.reserve(starts_.back());
+  if (n > 1) std::fill(strips_.data() + starts_.end()[-2], strips_.data() + starts_.back(), 0.0);
+}
+
+void Reflectors::set(Index i, double factor, const double* v) {
+  const Index g = i / kGroup, height = height_of(n_, g), place = i % kGroup;
+  double* const strip = strips_.data() + starts_[g] + place / kBlockRows * kBlockRows * height;
+  for (Index j = 0; j < height; ++j) strip[j * kBlockRows + i % kBlockRows] = v[g * kGroup + j];
+  factors_[i] = factor;
+}
+
+void Reflectors::apply(double* rows, Index count) const {
   if (count == 0) return;
+  const Index n = n_;
   const Range numbers{0, n - 1}, vectors{0, count};
   std::vector<ReflectorGroup> groups(numbers.pieces(kGroup));
   parallel_for(groups.size(), workers_for(4.0 * n * n), [&](Index g, int) {
-    groups[g].pack(reflectors, factors, n, numbers.piece(g, kGroup));
+    groups[g].open(strips_.data() + starts_[g], &factors_[g * kGroup],
+                   numbers.piece(g, kGroup).size, height_of(n, g));
   });
 
   const int workers = workers_for(1.0 * n * n * count / kW);

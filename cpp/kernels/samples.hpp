@@ -103,6 +103,14 @@ struct Samples {
   }
 };
 
+// A row-major matrix of float64, whose rows are `stride` values apart.
+inline Samples matrix_at(const double* values, Index rows, Index columns, Index stride) {
+  constexpr Index item = sizeof(double);
+  char* const data = reinterpret_cast<char*>(const_cast<double*>(values));
+  const Index span = rows > 0 ? (rows - 1) * stride + columns : 0;
+  return {data, data + span * item, Dtype::f64, item, {rows, stride * item}, {columns, item}};
+}
+
 // What is done to each sample by itself: y = (x - shift) * scale, with null for none; then y's
 // own mean is subtracted if `center`; then it is divided by sqrt(its variance + eps), if given.
 struct Preparation {

@@ -14,17 +14,25 @@ namespace eigenwhite {
 
 constexpr Index kCacheLine = 64;
 
+constexpr Index kHugePage = 2 << 20;
+
+// They are several times quicker to fault in. Only those that lie wholly within the range count.
+inline void prefer_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] Index bytes) {
+#ifdef MADV_HUGEPAGE
+  std::size_t room = bytes;
+  if (std::align(kHugePage, kHugePage, memory, room))
+    madvise(memory, room / kHugePage * kHugePage, MADV_HUGEPAGE);
+#endif
+}
+
 // Memory that is read again and again, to be released by std::free. Large amounts go on huge
 // pages, which spread evenly over the cache's sets.
 inline void* allocate_long_lived(Index bytes) {
-  constexpr Index kHugePage = 2 << 20;
   const Index alignment = bytes >= kHugePage / 4 ? kHugePage : kCacheLine;
   const Index size = round_up(std::max<Index>(bytes, 1), alignment);
   void* const memory = std::aligned_alloc(alignment, size);
   if (!memory) throw std::bad_alloc();
-#ifdef MADV_HUGEPAGE
-  if (alignment == kHugePage) madvise(memory, size, MADV_HUGEPAGE);
-#endif
+  prefer_huge_pages(memory, size);
   return memory;
 }
 
@@ -36,6 +44,7 @@ class Buffer {
   T* reserve(Index size) {
     if (size > capacity_ || !data_) {
       data_.reset(static_cast<T*>(::operator new(size * sizeof(T), kAlignment)));
+      prefer_huge_pages(data(), size * sizeof(T));
       capacity_ = size;
     }
     return data();

@@ -1,5 +1,6 @@
 """The compiled kernels. The headers in cpp/kernels give their equations."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from ._engine.operand import Operand
@@ -100,9 +101,7 @@ def normalize_contrast(
     images: Array, height: int, width: int, eps: float, eps_share: float, out: Array, /
 ) -> bool: ...
 def eigh(matrix: Floats, /) -> tuple[Floats, Floats]: ...
-def tridiagonal_eigh(diagonal: Floats, off_diagonal: Floats, /) -> tuple[Floats, Floats]: ...
-def tridiagonalize(matrix: Floats, /) -> tuple[Floats, Floats, float, Floats]:
-    """Returns the two diagonals, their unit and the factors, and leaves the reflectors."""
+def decompose(matrix: Floats, wanted: Callable[[Floats], int], /) -> tuple[Floats, Floats]:
+    """As `eigh`, with only as many vectors as `wanted` asks for, given the eigenvalues."""
 
-def apply_reflectors(reflectors: Floats, factors: Floats, rows: Floats, /) -> None: ...
 def orient(rows: Floats, /) -> Floats: ...

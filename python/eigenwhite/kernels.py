@@ -10,7 +10,7 @@ from ._data.images import Images
 from ._data.layout import Layout
 from ._data.table import Table
 from ._data.values import finite_floats, symmetric_matrix
-from ._engine import eigensolver
+from ._engine import eigensolver, lapack
 from ._engine.patches.patch_map import PatchMap
 from ._engine.precision import rounding_pays
 from ._engine.scatter import moments_of
@@ -43,7 +43,8 @@ def eigh(C: Data, solver: str = "auto") -> tuple[Floats, Floats]:
     """The eigenvalues of a symmetric matrix, descending, and its eigenvectors as columns.
 
     Each eigenvector's largest entry is positive. `solver` is "eigen" for Eigen's
-    `SelfAdjointEigenSolver`, "lapack", or "auto" for whichever is faster at this size.
+    `SelfAdjointEigenSolver`, "lapack" for NumPy's, or "auto", which takes Eigen's for small orders
+    and this library's own, on all threads, for the rest.
 
     >>> eigh([[4, 3], [3, 4]])[0].round(9).tolist()
     [7.0, 1.0]
@@ -51,7 +52,10 @@ def eigh(C: Data, solver: str = "auto") -> tuple[Floats, Floats]:
     arguments.choice("solver", solver, ("auto", "eigen", "lapack"))
     matrix = symmetric_matrix(C, "C")
     _limits.require(32 * matrix.size, f"Decomposing a {matrix.shape} matrix", "Use a smaller one.")
-    values, vectors = eigensolver.eigh(matrix.copy(), solver=solver)
+    if solver == "lapack":
+        values, vectors = lapack.eigh(matrix)
+    else:
+        values, vectors = eigensolver.eigh(matrix, solver=solver)
     orient(vectors)
     return values, np.transpose(vectors)
 

@@ -34,30 +34,11 @@ def require_order(order: int, most: int = MAX_ORDER) -> None:
         raise ValueError(f"A matrix of order {order} is beyond LAPACK's limit of {most}.")
 
 
-def tridiagonal_eigenvalues(diagonal: Floats, off_diagonal: Floats) -> Floats:
-    """Ascending."""
-    values, info = _scipy_lapack().dsterf(diagonal, off_diagonal)
-    _require_success(info)
-    return values
-
-
-def tridiagonal_eigenvectors(diagonal: Floats, off_diagonal: Floats, values: Floats) -> Floats:
-    """The rows for these distinct, ascending eigenvalues, by inverse iteration."""
-    lapack, order = _scipy_lapack(), len(diagonal)
-    one_block = np.ones(order, np.int32), np.full(order, order, np.int32)
-    with blas_threads.limit(0):
-        columns, info = lapack.dstein(diagonal, off_diagonal, values, *one_block)
-    _require_success(info)
-    return columns.T
-
-
-def tridiagonal_eigenpairs(diagonal: Floats, off_diagonal: Floats) -> tuple[Floats, Floats]:
-    """All the eigenvalues, ascending, and their vectors as rows, by divide and conquer."""
-    lapack, order = _scipy_lapack(), len(diagonal)
-    with blas_threads.limit(order**3):
-        values, columns, info = lapack.dstevd(diagonal, off_diagonal)
-    _require_success(info)
-    return values, columns.T
+def eigh(matrix: Floats) -> tuple[Floats, Floats]:
+    """The eigenvalues, descending, and their vectors as rows."""
+    with blas_threads.limit(len(matrix) ** 3):
+        values, columns = np.linalg.eigh(matrix)
+    return values[::-1].copy(), columns.T[::-1].copy()
 
 
 def svd(matrix: Floats, column_scales: Floats | None = None) -> tuple[Floats, Floats, Floats]:

@@ -78,7 +78,7 @@ def denoise(
 def _distinct_channels(covariance: Floats, channels: int) -> tuple[int, int]:
     """How many channels don't follow from the others, and how many vary at all."""
     block = covariance[:channels, :channels]
-    colours = eigenvalues_of(block.copy())
+    colours = eigenvalues_of(block)
     distinct, varying = (
         np.count_nonzero(x > 1e-10 * colours[0]) for x in (colours, block.diagonal())
     )

@@ -123,7 +123,7 @@ def _reproduces(factor: Floats, rows: Any, exact: Floats) -> bool:
 
 
 def of_matrix(matrix: Floats, rule: GainRule, low_rank: bool = True) -> Modes:
-    """The modes of a symmetric matrix, which may be overwritten, and may be of `low_rank`."""
+    """The modes of a symmetric matrix, which may be of `low_rank`."""
     order, diagonal = len(matrix), matrix.diagonal()
     _require_definite(smallest(diagonal), largest(diagonal))
     trace, fits = float(diagonal.sum()), _limits.fits(32 * order**2) and order <= lapack.MAX_ORDER
@@ -144,7 +144,7 @@ def of_covariance(matrix: Floats, rule: GainRule, low_rank: bool = True) -> Mode
     sizes = np.abs(variances[variances != 0])
     if len(sizes) == 0 or largest(sizes) < 1e6 * smallest(sizes):
         return of_matrix(matrix, rule, low_rank)
-    modes = of_matrix(matrix.copy(), rule, low_rank)
+    modes = of_matrix(matrix, rule, low_rank)
     kept = np.einsum("i,ij,ij->j", modes.values, modes.vectors, modes.vectors)
     if rule.n_components is None:
         faithful = (np.abs(kept - variances) <= _INDEFINITE * variances).all()
