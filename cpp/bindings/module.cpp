@@ -8,6 +8,7 @@
 #include "bindings/gil.hpp"
 #include "bindings/images.hpp"
 #include "bindings/views.hpp"
+#include "kernels/microkernel.hpp"
 #include "kernels/moments.hpp"
 #include "kernels/project.hpp"
 #include "kernels/scatter_times.hpp"
@@ -194,7 +195,7 @@ py::dict build_info() {
 #if defined(EIGEN_VECTORIZE_AVX512)
   info["isa"] = "avx512";
 #elif defined(EIGEN_VECTORIZE_AVX2) && defined(EIGEN_VECTORIZE_FMA)
-  info["isa"] = "avx2";
+  info["isa"] = avx_vnni_chosen ? "avx2-vnni" : "avx2";
 #else
   info["isa"] = "baseline";
 #endif
@@ -227,5 +228,6 @@ PYBIND11_MODULE(EIGENWHITE_MODULE, module) {
   module.def("get_num_threads", num_threads);
   module.def("set_num_threads", set_num_threads);
   module.def("set_cpu_quota", set_cpu_quota);
+  module.def("choose_avx_vnni", [] { avx_vnni_chosen = true; });
   module.def("build_info", build_info);
 }

@@ -147,8 +147,10 @@ class Lags {
 
 void lags(const Images& images, Index height, Index width, const double* shift, Products products,
           double* matrix, double* sums) {
-  if (products == Products::exact)
-    return Lags<Exact>(images, height, width, shift).run(matrix, sums);
+  if (products == Products::exact) {
+    return with_vnni(
+        [&](auto fused) { Lags<Exact<fused>>(images, height, width, shift).run(matrix, sums); });
+  }
   Lags<Floating<double>>(images, height, width, shift).run(matrix, sums);
 }
 

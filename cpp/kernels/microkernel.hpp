@@ -1,4 +1,4 @@
-// The one register-blocked product that every kernel runs, in three arithmetics.
+// The one register-blocked product that every kernel runs, in floats or in integers.
 #pragma once
 
 #include "kernels/simd.hpp"
@@ -15,6 +15,20 @@ constexpr Index kBlockRows = 4, kBlockPackets = 4;
 #else
 constexpr Index kBlockRows = 4, kBlockPackets = 2;
 #endif
+
+// The AVX-512 build needs VNNI. The AVX2 build has a second form of its integer products, which is
+// chosen at import if the CPU has AVX-VNNI. The macro is the prefix for the instruction's encoding.
+#if defined(EIGEN_VECTORIZE_AVX512)
+#define EIGENWHITE_VNNI ""
+constexpr bool kAlwaysFused = true;
+#else
+#ifdef EIGEN_VECTORIZE_AVX2
+#define EIGENWHITE_VNNI "%{vex%} "
+#endif
+constexpr bool kAlwaysFused = false;
+#endif
+inline bool avx_vnni_chosen = false;
+
 // A block of one packet takes this many rows, to have enough independent sums.
 constexpr Index kMostRows = 8;
 
@@ -36,34 +50,34 @@ struct Floating {
   }
 };
 
-// Exact products of values in [-128, 127]. A 32-bit lane holds kGroup of them, consecutive in
-// depth, and one multiply-add sums their products.
-struct Exact {
+// Products of whole numbers. A 32-bit lane holds kGroup of them, consecutive in depth, and one
+// multiply-add sums their products. With VNNI that is `Fused` into one instruction, which for
+// 8-bit values takes the right side unsigned.
+template <class V, bool Fused>
+struct Integers {
   using Real = float;
   using Lane = std::int32_t;
+  using Value = V;
   using Register = Vector<Lane, kLanes<float>>;
+  // The unfused product needs a spare register.
+  static constexpr Index kGroup = sizeof(Lane) / sizeof(V), kPackets = Fused ? kBlockPackets : 2;
+  static constexpr double kRightBias = 0;
 
   static Register broadcast(Lane value) { return Register{} + value; }
-
-#ifdef __AVX512VNNI__
-  using Value = std::int8_t;
-  static constexpr Index kGroup = 4, kPackets = kBlockPackets;
-  // The instruction takes one side unsigned.
-  static constexpr double kRightBias = 128;
-  static Register prepare(Register right) { return right ^ static_cast<Lane>(0x80808080u); }
-  static Register madd(Register left, Register right, Register sum) {
-    // With the intrinsic, GCC copies every accumulator on every step.
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(right), "v"(left));
-    return sum;
-  }
-#else
-  using Value = std::int16_t;
-  // The unfused product needs a spare register.
-  static constexpr Index kGroup = 2, kPackets = 2;
-  static constexpr double kRightBias = 0;
   static Register prepare(Register right) { return right; }
+
   static Register madd(Register left, Register right, Register sum) {
-#if defined(EIGEN_VECTORIZE_AVX2)
+#ifdef EIGENWHITE_VNNI
+    // With the intrinsics, GCC copies every accumulator on every step.
+    if constexpr (Fused && kGroup == 4)
+      asm(EIGENWHITE_VNNI "vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(right), "v"(left));
+    if constexpr (Fused && kGroup == 2)
+      asm(EIGENWHITE_VNNI "vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(right), "v"(left));
+    if constexpr (Fused) return sum;
+#endif
+#if defined(EIGEN_VECTORIZE_AVX512)
+    static_assert(Fused);
+#elif defined(EIGEN_VECTORIZE_AVX2)
     return sum + Register(_mm256_madd_epi16(__m256i(left), __m256i(right)));
 #elif defined(EIGEN_VECTORIZE_SSE2)
     return sum + Register(_mm_madd_epi16(__m128i(left), __m128i(right)));
@@ -72,7 +86,6 @@ struct Exact {
     return sum + vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
 #endif
   }
-#endif
 
   // The lanes for kGroup consecutive rows.
   static Register merge(const Packet<float>* rows) {
@@ -86,6 +99,28 @@ struct Exact {
     return Register(lanes);
   }
 };
+
+template <bool Fused>
+using Narrowest = Integers<std::conditional_t<Fused, std::int8_t, std::int16_t>, Fused>;
+
+// Exact products of values in [-128, 127].
+template <bool Fused>
+struct Exact : Narrowest<Fused> {
+  using Register = typename Narrowest<Fused>::Register;
+  static constexpr double kRightBias = Fused ? 128 : 0;
+  static Register prepare(Register right) {
+    return Fused ? right ^ static_cast<std::int32_t>(0x80808080u) : right;
+  }
+};
+
+// Calls body(fused) with a constant that says whether to use VNNI.
+template <class Body>
+auto with_vnni(Body&& body) {
+#if defined(EIGENWHITE_VNNI) && !defined(EIGEN_VECTORIZE_AVX512)
+  if (avx_vnni_chosen) return body(std::true_type{});
+#endif
+  return body(std::bool_constant<kAlwaysFused>{});
+}
 
 template <class Arithmetic>
 constexpr Index kWidth = kLanes<typename Arithmetic::Real>;

@@ -309,7 +309,10 @@ bool symmetric_product(const ScatterJob& job, Products products, const ScatterRe
     return suits_columns(job, products) ? scatter_columns<Arithmetic>(job, result)
                                         : SymmetricProduct<Arithmetic>(job).run(result);
   };
-  if (products == Products::exact) return run(Exact{});
+  if (products == Products::exact) {
+    if (suits_columns(job, products)) return scatter_columns<Exact<kAlwaysFused>>(job, result);
+    return with_vnni([&](auto fused) { return SymmetricProduct<Exact<fused>>(job).run(result); });
+  }
   return products == Products::float32 ? run(Floating<float>{}) : run(Floating<double>{});
 }
 

@@ -165,7 +165,7 @@ bool scatter_columns(const ScatterJob& job, const ScatterResult& result) {
   return ColumnScatter<Arithmetic>(job).run(result);
 }
 
-template bool scatter_columns<Exact>(const ScatterJob&, const ScatterResult&);
+template bool scatter_columns<Exact<kAlwaysFused>>(const ScatterJob&, const ScatterResult&);
 template bool scatter_columns<Floating<float>>(const ScatterJob&, const ScatterResult&);
 template bool scatter_columns<Floating<double>>(const ScatterJob&, const ScatterResult&);
 

@@ -45,7 +45,7 @@ EIGEN_ALWAYS_INLINE P weigh_pass(P* values, P factor, bool weighted, Root root) 
     if constexpr (std::is_same_v<typename Arithmetic::Lane, float>) values[k] *= factor;
     terms[k] = values[k];
   });
-  if (!std::is_same_v<Arithmetic, Exact> && weighted) {
+  if (std::is_floating_point_v<typename Arithmetic::Lane> && weighted) {
     unrolled<kPacketsPerPass>([&](auto k) {
       values[k] *= root(k);
       terms[k] = values[k] * root(k);

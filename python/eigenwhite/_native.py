@@ -13,5 +13,8 @@ if _chosen not in _supported:
         f"Unset it, or choose from {', '.join(_supported)}."
     )
 
-_module = importlib.import_module(f"._eigenwhite_{_chosen}", __package__)
+_build, _, _vnni = _chosen.partition("-")
+_module = importlib.import_module(f"._eigenwhite_{_build}", __package__)
+if _vnni:
+    _module.choose_avx_vnni()
 globals().update({name: value for name, value in vars(_module).items() if name[0] != "_"})
