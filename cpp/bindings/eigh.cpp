@@ -54,6 +54,7 @@ Doubles bind_orient(Doubles rows) {
 }  // namespace
 
 void define_eigensolver_kernels(py::module_& module) {
+  module.attr("EIGEN_LIMIT") = kEigenLimit;
   module.def("eigh", bind_eigh);
   module.def("decompose", bind_decompose);
   module.def("orient", bind_orient, py::arg().noconvert());

@@ -9,6 +9,9 @@ namespace eigenwhite {
 // `vectors`. Returns whether the iteration converged.
 bool eigh(const double* matrix, Index n, double* values, double* vectors);
 
+// Up to this order that is the quicker way.
+constexpr Index kEigenLimit = 32;
+
 // The same on all threads, for n of 2 or more. The eigenvalues come first, and may decide how many
 // vectors are wanted.
 class Decomposition {

@@ -2,7 +2,6 @@
 
 #include "kernels/copy.hpp"
 #include "kernels/microkernel.hpp"
-#include "kernels/scatter.hpp"
 #include "runtime/pool.hpp"
 
 namespace eigenwhite {
@@ -23,11 +22,19 @@ class ReflectorGroup {
  public:
   void open(const double* strips, const double* factors, Index size, Index height) {
     strips_ = strips, factors_ = factors, size_ = size, height_ = height;
-    Samples rows = matrix_at(strips, kGroup, height, height);
-    rows.rows = {kGroup / kBlockRows, kBlockRows * height * kItem};
-    rows.rows.append(kBlockRows, kItem);
-    rows.features = {height, kBlockRows * kItem};
-    gram(Operand{rows}, Products::float64, overlaps_.reserve(kGroup * kGroup));
+    double* const overlaps = overlaps_.reserve(kGroup * kGroup);
+    for (Index i = 0; i < size; i += kBlockRows) {
+      for (Index j = 0; j <= i; j += kBlockRows) {
+        BlockSums<Arithmetic, kBlockRows, kBlockRows / kW> sums;
+        for (Index at = i * kBlockRows; at < height * kBlockRows; at += kBlockRows) {
+          sums.add([&](auto r) { return pset1<P>(strips[i * height + at + r]); },
+                   [&](auto c) { return ploadu<P>(strips + j * height + at + c * kW); });
+        }
+        sums.for_each([&](Index r, Index c, P sum) {
+          pstoreu(overlaps + (i + r) * kGroup + j + c * kW, sum);
+        });
+      }
+    }
   }
 
   // panel -= V' c, where c_i = factor_i (v_i panel - sum over j > i of (v_i . v_j) c_j).

@@ -147,12 +147,12 @@ struct Halves {
 template <class Source>
 EIGEN_ALWAYS_INLINE auto read_in_halves(const char* from) {
   using Bits = Vector<std::uint64_t, kLanes<double>>;
-  using Doubles = Vector<double, kLanes<double>>;
+  using Reals = Vector<double, kLanes<double>>;
   constexpr std::uint64_t kSign = std::is_signed_v<Source> ? 1u << 31 : 0;
   const Bits bits = read<Bits>(from);
-  return Halves<Doubles>{
-      Doubles((bits >> 32) ^ (0x4530000000000000 | kSign)) - (0x1p84 + kSign * 0x1p32),
-      Doubles((bits & 0xffffffff) | 0x4330000000000000) - 0x1p52};
+  return Halves<Reals>{
+      Reals((bits >> 32) ^ (0x4530000000000000 | kSign)) - (0x1p84 + kSign * 0x1p32),
+      Reals((bits & 0xffffffff) | 0x4330000000000000) - 0x1p52};
 }
 
 template <class T, class Source>

@@ -183,9 +183,11 @@ def symmetric_matrix(data: Data, name: str) -> Floats:
     matrix = finite_floats(data, name)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.size == 0:
         raise ValueError(f"{name} must be a square matrix, but has shape {matrix.shape}.")
-    skew = matrix.T - matrix
-    if not skew.any():
+    # A band at a time, so that its transpose stays in the cache.
+    bands = ((slice(i, i + 64), slice(i, None)) for i in range(0, len(matrix), 64))
+    if all((matrix[band, rest] == matrix[rest, band].T).all() for band, rest in bands):
         return matrix
+    skew = matrix.T - matrix
     roots = np.sqrt(np.abs(matrix.diagonal()))
     excess = skew - 1e-5 * np.maximum(np.abs(matrix), np.outer(roots, roots))
     if excess.max() > 1e-12 * np.abs(matrix).max():

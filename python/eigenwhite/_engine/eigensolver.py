@@ -9,9 +9,6 @@ from .._types import Floats
 
 Wanted = Callable[[Floats], int]
 
-# Up to here Eigen's solver is the quicker.
-_EIGEN_LIMIT = 24
-
 
 def eigh(matrix: Floats, wanted: int | Wanted = len, solver: str = "auto") -> tuple[Floats, Floats]:
     """All eigenvalues, descending, and the leading eigenvectors as rows.
@@ -19,7 +16,7 @@ def eigh(matrix: Floats, wanted: int | Wanted = len, solver: str = "auto") -> tu
     `wanted` is their number, or finds it from the eigenvalues.
     """
     count_of = wanted if callable(wanted) else lambda _: wanted
-    if solver == "eigen" or len(matrix) <= _EIGEN_LIMIT:
+    if solver == "eigen" or len(matrix) <= _native.EIGEN_LIMIT:
         values, vectors = _native.eigh(matrix)
         return values, vectors[: count_of(values)]
     return _native.decompose(np.ascontiguousarray(matrix), count_of)
