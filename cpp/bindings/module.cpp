@@ -37,7 +37,7 @@ py::tuple bind_moments(const py::tuple& samples, py::handle weights, double tota
   require(operand.rows() > 0 && d > 0, "there are no values");
   const double* const row_weights = doubles_of(weights, operand.rows());
   const Products arithmetic = products_of(products, operand.samples);
-  const bool rounded = arithmetic == Products::float32 && !diagonal;
+  const bool rounded = is_rounded(arithmetic) && !diagonal;
   Doubles mean(d), mean_low(d), spread(rounded ? d : 0),
       matrix = diagonal ? Doubles(d) : Doubles({d, d});
   PassReport report;

@@ -116,6 +116,7 @@ const std::int64_t* indices_of(py::handle object, Index limit) {
 }
 
 Products products_of(const std::string& name, const Samples& samples) {
+  if (name == "int16") return Products::int16;
   if (name == "float32") return Products::float32;
   if (name == "float64") return Products::float64;
   require(name == "exact" && samples.item == 1, "exact products need 8-bit samples");

@@ -113,6 +113,14 @@ struct Exact : Narrowest<Fused> {
   }
 };
 
+// Products of floats that are first rounded to 16 bits. See rounding.hpp.
+template <bool Fused>
+struct Rounded : Integers<std::int16_t, Fused> {};
+
+template <class Arithmetic>
+constexpr bool kRounds =
+    std::is_same_v<Arithmetic, Rounded<true>> || std::is_same_v<Arithmetic, Rounded<false>>;
+
 // Calls body(fused) with a constant that says whether to use VNNI.
 template <class Body>
 auto with_vnni(Body&& body) {

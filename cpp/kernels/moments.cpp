@@ -50,17 +50,17 @@ Pilot pilot_of(Operand plain, const double* weights, bool diagonal, bool reach) 
   return pilot;
 }
 
-// The scatter in float32, with minute columns magnified by a power of two while they are
+// The scatter of float32 values, with minute columns magnified by a power of two while they are
 // multiplied. Their products would otherwise underflow.
-bool rounded_scatter(Operand operand, const double* weights, const ArrayXd& reach,
-                     const ScatterResult& result) {
+bool rounded_scatter(Operand operand, const double* weights, Products products,
+                     const ArrayXd& reach, const ScatterResult& result) {
   const auto minute = reach > 0 && reach < kMinuteReach;
-  if (!minute.any()) return scatter(operand, weights, Products::float32, result);
+  if (!minute.any()) return scatter(operand, weights, products, result);
   const Index d = reach.size();
   const auto factor = [](double size) { return std::ldexp(1.0, std::min(100, -std::ilogb(size))); };
   const ArrayXd scale = minute.select(reach, 1.0).unaryExpr(factor), undo = scale.inverse();
   operand.scale = scale.data();
-  const bool underflowed = scatter(operand, weights, Products::float32, result);
+  const bool underflowed = scatter(operand, weights, products, result);
   for (Index i = 0; i < d; ++i) Values(result.matrix + i * d, d) *= undo[i] * undo;
   Values(result.sums, d) *= undo;
   Values(result.spread, d) *= undo.square();
@@ -139,7 +139,7 @@ PassReport moments(Operand operand, const double* weights, double total, Product
                    bool diagonal, double* mean, double* mean_low, double* matrix, double* spread) {
   const Index d = operand.features();
   const bool exact = products == Products::exact;
-  const bool rounded = products == Products::float32 && !diagonal;
+  const bool rounded = is_rounded(products) && !diagonal;
   const auto representable = [&](double value) {
     return rounded ? static_cast<float>(value) : value;
   };
@@ -160,7 +160,7 @@ PassReport moments(Operand operand, const double* weights, double total, Product
   const auto sum_columns = exact ? column_sums<float> : column_sums<double>;
   const ScatterResult result{matrix, sums.data(), spread};
   report.underflowed = diagonal  ? sum_columns(operand, weights, sums.data(), matrix)
-                       : rounded ? rounded_scatter(operand, weights, pilot.reach, result)
+                       : rounded ? rounded_scatter(operand, weights, products, pilot.reach, result)
                                  : scatter(operand, weights, products, result);
 
   // Exact sums first move, exactly, to the whole number nearest the mean, so nothing cancels.

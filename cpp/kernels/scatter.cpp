@@ -7,6 +7,7 @@
 #include "kernels/copy.hpp"
 #include "kernels/load.hpp"
 #include "kernels/microkernel.hpp"
+#include "kernels/rounding.hpp"
 #include "kernels/scatter_columns.hpp"
 #include "runtime/pool.hpp"
 #include "runtime/underflow.hpp"
@@ -19,6 +20,7 @@ constexpr Index kPrivateSlabBytes = 384 << 10;  // one thread's packed samples: 
 constexpr Index kSharedSlabBytes = 4 << 20;     // packed samples that all threads read
 constexpr Index kPartialBytes = 3 << 20;        // the most that a thread's own totals may take
 constexpr Index kRowsPerPass = kPacketsPerPass;
+constexpr Index kRoundedColumns = 96;
 
 // Y'Y for a `depth` x `order` matrix Y, which is the operand or its transpose. Y is packed a slab
 // of tiles at a time, and each tile's lower triangle of products is added to float64 totals.
@@ -29,7 +31,9 @@ class SymmetricProduct {
   using P = Packet<Real>;
   static constexpr Index kW = kWidth<Arithmetic>, kColumns = kPanel<Arithmetic>;
   static constexpr Index kTileRows = kTileDepth * Arithmetic::kGroup;
-  static constexpr Index kPanelLanes = kTileDepth * kColumns;
+  // A panel of rounded values ends with each column's step, as a double.
+  static constexpr Index kSteps = kTileDepth * kColumns;
+  static constexpr Index kPanelLanes = kSteps + (kRounds<Arithmetic> ? 2 * kColumns : 0);
 
   struct Scratch {
     LoadScratch raw;
@@ -38,6 +42,7 @@ class SymmetricProduct {
   };
 
   // Panel p of `products` holds columns [p kColumns, (p + 1) kColumns) from the diagonal down.
+  // `diagonal` is what float32 tiles have added to it, or what rounding has.
   struct Totals {
     Buffer<double> products, sums, spread, diagonal;
   };
@@ -94,8 +99,8 @@ class SymmetricProduct {
     totals.products.reserve(panel_offset(panels_));
     if (tiles_ == 0) totals.products.filled(panel_offset(panels_), 0);  // no slab will
     totals.sums.filled(panels_ * kColumns, 0);
-    totals.spread.filled(order_, 0);
-    totals.diagonal.filled(order_, 0);
+    totals.spread.filled(panels_ * kColumns, 0);
+    totals.diagonal.filled(panels_ * kColumns, 0);
   }
 
   void accumulate_alone(Range tiles, Totals& totals, Scratch& scratch) {
@@ -109,7 +114,7 @@ class SymmetricProduct {
     for (Index s = 0; s < tiles.pieces(per_slab); ++s) {
       if (s % 16 == 15) checkpoint();
       const Range part = tiles.piece(s, per_slab);
-      pack(part, {0, order_}, slab, totals.sums.data(), scratch);
+      pack(part, {0, order_}, slab, totals, scratch);
       const Range next = rows_of({part.end(), per_slab}), all{0, order_};
       Lookahead ahead(loader_.samples(), transposed_ ? all : next, transposed_ ? next : all,
                       blocks * part.size);
@@ -143,7 +148,7 @@ class SymmetricProduct {
       const Range part = tiles.piece(s, per_slab);
       parallel_for(columns.pieces(strip), workers, [&](Index task, int worker) {
         const UnderflowWatch watch(underflowed_);
-        pack(part, columns.piece(task, strip), slab, totals.sums.data(), scratch[worker]);
+        pack(part, columns.piece(task, strip), slab, totals, scratch[worker]);
       });
       parallel_for(tasks.size(), workers, [&](Index task, int) {
         Lookahead none;
@@ -168,15 +173,17 @@ class SymmetricProduct {
               Real{0});
   }
 
-  // Packs Y[tiles, columns] into the slab, and adds its weighted rows to `sums`.
-  void pack(Range tiles, Range columns, Lane* slab, double* sums, Scratch& scratch) const {
+  // Packs Y[tiles, columns] into the slab, and adds its weighted rows to the sums.
+  void pack(Range tiles, Range columns, Lane* slab, Totals& totals, Scratch& scratch) const {
     // The stage is long in the direction in which the array's memory runs.
     constexpr Index kStageValues = kStageBytes / sizeof(Real);
-    const Index width =
-        even_piece(columns.size, by_column_ ? kColumns : kStageValues / 8, kColumns);
+    // Rounding needs a tile's whole height at once.
+    const Index most = kRounds<Arithmetic> ? kRoundedColumns : kStageValues / 8;
+    const Index width = even_piece(columns.size, by_column_ ? kColumns : most, kColumns);
     const Index stride = tile_stride<Real>(std::min(width, columns.size));
-    const Index height =
-        even_piece(kTileRows, by_column_ ? kTileRows : kStageValues / stride, kRowsPerPass);
+    const Index height = by_column_ || kRounds<Arithmetic>
+                             ? kTileRows
+                             : even_piece(kTileRows, kStageValues / stride, kRowsPerPass);
     Real* const stage = scratch.stage.reserve(height * stride);
     for (Index t = 0; t < tiles.size; ++t) {
       const Range tile = rows_of({tiles.first + t, 1});
@@ -186,8 +193,12 @@ class SymmetricProduct {
         for (Index c = 0; c < columns.pieces(width); ++c) {
           const Range part = columns.piece(c, width);
           load(rows, part, stage, stride, scratch);
-          pack_stage(stage, stride, rows, part, dither<Arithmetic>(tiles.first + t), lanes,
-                     tiles.size * kPanelLanes, sums);
+          if constexpr (kRounds<Arithmetic>) {
+            round_stage(stage, stride, rows, part, lanes, tiles.size * kPanelLanes, totals);
+          } else {
+            pack_stage(stage, stride, rows, part, dither<Arithmetic>(tiles.first + t), lanes,
+                       tiles.size * kPanelLanes, totals.sums.data());
+          }
         }
       }
     }
@@ -221,6 +232,41 @@ class SymmetricProduct {
     }
   }
 
+  void round_stage(Real* stage, Index stride, Range rows, Range columns, Lane* lanes,
+                   Index panel_step, Totals& totals) const {
+    using Doubles = Packet<double>;
+    const Index padded = round_up(rows.size, kRowsPerPass);
+    Real roots[kTileRows];
+    std::uint32_t hashes[kTileRows];
+    if (weights_) set_roots(weights_, rows, padded, roots);
+    for (Index i = 0; i < padded; ++i) hashes[i] = scrambled<std::uint32_t>(rows.first + i + 1);
+    for (Index j = 0; j < columns.size; j += kW) {
+      const Index column = columns.first + j;
+      P sum{};
+      for (Index i = 0; i < padded; i += kRowsPerPass) {
+        P values[kRowsPerPass];
+        const auto at = [&](Index k) { return stage + (i + k) * stride + j; };
+        unrolled<kRowsPerPass>([&](auto k) { values[k] = ploadu<P>(at(k)); });
+        sum += weigh_pass<Floating<Real>>(values, pset1<P>(1), weights_,
+                                          [&](Index k) { return pset1<P>(roots[i + k]); });
+        if (weights_) unrolled<kRowsPerPass>([&](auto k) { pstoreu(at(k), values[k]); });
+      }
+      add_scaled<Real>(totals.sums.data() + column, sum, pset1<Doubles>(1));
+      Lane* const panel = lanes + column / kColumns * panel_step;
+      const RoundedColumns rounded = round_columns<Arithmetic>(stage + j, stride, padded, hashes,
+                                                               column, panel + column % kColumns);
+      unrolled<2>([&](auto half) {
+        const Index first = column + half * kLanes<double>;
+        const Doubles step = 1 / widened<Real, half>(rounded.scale);
+        write(panel + kSteps + 2 * (first % kColumns), step);
+        double *const noise = totals.diagonal.data() + first, *const coarsest =
+                                                                  totals.spread.data() + first;
+        pstoreu(noise, ploadu<Doubles>(noise) + widened<Real, half>(rounded.noise) * step * step);
+        pstoreu(coarsest, pmax<Doubles>(ploadu<Doubles>(coarsest), step * step));
+      });
+    }
+  }
+
   // Adds the slab's products of panel p with each of the panels `below`.
   void multiply_panels(Range tiles, bool first, const Lane* slab, Index p, Range below,
                        Totals& totals, Lookahead& ahead) const {
@@ -240,7 +286,7 @@ class SymmetricProduct {
           double* const to = totals.products.data() + panel_offset(p) + row * kColumns;
           ahead.step();
           with_packets<Arithmetic>(std::min(row + kBlockRows, order_ - left_edge),
-                                   [&](auto n) { add_block<n>(left + i, right, depth, undo, to); });
+                                   [&](auto n) { add_block<n>(left, i, right, depth, undo, to); });
         }
         if (std::is_same_v<Lane, float> && q == p) record_spread(p, totals);
       }
@@ -258,25 +304,44 @@ class SymmetricProduct {
   }
 
   template <Index Packets>
-  EIGENWHITE_BLOCK_FUNCTION static void add_block(const Lane* left, const Lane* right, Index depth,
-                                                  double factor, double* totals) {
-    multiply<Arithmetic, kBlockRows, Packets>(left, 1, kColumns, right, depth)
+  EIGENWHITE_BLOCK_FUNCTION static void add_block(const Lane* left, Index top, const Lane* right,
+                                                  Index depth, double factor, double* totals) {
+    using Doubles = Packet<double>;
+    multiply<Arithmetic, kBlockRows, Packets>(left + top, 1, kColumns, right, depth)
         .for_each([&](Index i, Index j, auto sum) {
-          add_scaled<Lane>(totals + i * kColumns + j * kW, sum, pset1<Packet<double>>(factor));
+          double* const to = totals + i * kColumns + j * kW;
+          if constexpr (kRounds<Arithmetic>) {
+            const Doubles own = pset1<Doubles>(read<double>(left + kSteps + 2 * (top + i)));
+            unrolled<2>([&](auto half) {
+              const Index at = half * kLanes<double>;
+              const Doubles steps = own * read<Doubles>(right + kSteps + 2 * (j * kW + at));
+              pstoreu(to + at, pmadd(widened<Lane, half>(sum), steps, ploadu<Doubles>(to + at)));
+            });
+          } else {
+            add_scaled<Lane>(to, sum, pset1<Doubles>(factor));
+          }
         });
   }
 
   void reduce(const std::vector<Totals>& totals, const ScatterResult& result) const {
     using Flat = Eigen::Map<Eigen::ArrayXd>;
     const Totals& first = totals[0];
+    Flat spread(first.spread.data(), order_);
     for (std::size_t chunk = 1; chunk < totals.size(); ++chunk) {
       const Index size = panel_offset(panels_);
       Flat(first.products.data(), size) += Flat(totals[chunk].products.data(), size);
       Flat(first.sums.data(), order_) += Flat(totals[chunk].sums.data(), order_);
-      Flat(first.spread.data(), order_) += Flat(totals[chunk].spread.data(), order_);
+      Flat(first.diagonal.data(), order_) += Flat(totals[chunk].diagonal.data(), order_);
+      const Flat other(totals[chunk].spread.data(), order_);
+      if (kRounds<Arithmetic>) {
+        spread = spread.max(other);
+      } else {
+        spread += other;
+      }
     }
+    if (!kRounds<Arithmetic>) spread = spread.sqrt();
     if (result.sums) std::copy_n(first.sums.data(), order_, result.sums);
-    if (result.spread) Flat(result.spread, order_) = Flat(first.spread.data(), order_).sqrt();
+    if (result.spread) Flat(result.spread, order_) = spread;
     double* const matrix = result.matrix;
     parallel_for(panels_, workers_for(2.0 * order_ * order_), [&](Index p, int) {
       const Range columns = Range{0, order_}.piece(p, kColumns);
@@ -287,6 +352,8 @@ class SymmetricProduct {
             Arithmetic::kRightBias * first.sums.data()[columns.first + i];
       }
       for (Index i = 0; i < columns.size; ++i) {
+        if (kRounds<Arithmetic>)
+          panel[i * (kColumns + 1)] -= first.diagonal.data()[columns.first + i];
         for (Index j = 0; j < i; ++j) panel[j * kColumns + i] = panel[i * kColumns + j];
       }
       const Block from = block_at(panel, kColumns, 1);
@@ -309,6 +376,8 @@ bool symmetric_product(const ScatterJob& job, Products products, const ScatterRe
     return suits_columns(job, products) ? scatter_columns<Arithmetic>(job, result)
                                         : SymmetricProduct<Arithmetic>(job).run(result);
   };
+  if (products == Products::int16)
+    return with_vnni([&](auto fused) { return SymmetricProduct<Rounded<fused>>(job).run(result); });
   if (products == Products::exact) {
     if (suits_columns(job, products)) return scatter_columns<Exact<kAlwaysFused>>(job, result);
     return with_vnni([&](auto fused) { return SymmetricProduct<Exact<fused>>(job).run(result); });

@@ -6,7 +6,7 @@ from typing import Literal
 from ._engine.operand import Operand
 from ._types import Array, Floats
 
-Products = Literal["float32", "float64", "exact"]
+Products = Literal["int16", "float32", "float64", "exact"]
 
 EIGEN_LIMIT: int
 

@@ -1,5 +1,6 @@
 """Which arithmetic each step uses, and the promise that it must keep. See docs/accuracy.md."""
 
+import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,9 @@ ROUNDOFF64 = 2.0**-53
 
 # The error of a float32 scatter matrix, relative to the kernel's `spread`.
 FLOAT32_PRODUCT_ERROR = 64 * ROUNDOFF32
+# Rounding to a step h adds noise of variance h²/6. Five deviations of what that does to a whitened
+# variance are √(1e-4·r), where r is this times Σ h²w²/N. So it keeps any promise that r keeps.
+INT16_PRODUCT_ERROR = (2 * 5) ** 2 / 6 / 1e-4
 # The error of a float64 scatter matrix relative to its diagonal, and of an eigenvalue relative
 # to the largest.
 FLOAT64_ERROR = 8 * ROUNDOFF64
@@ -30,6 +34,10 @@ FLOAT64_VARIANCES = (1e-280, 1e280)
 _FEWEST_PRODUCTS, _FEWEST_PIXELS = 4e6, 1 << 20
 # With fewer rows a feature, they don't repay the risk of a wasted decomposition.
 _TALL = 4
+# Rounding to 16 bits pays from this many features. Its noise falls with the number of rows: from
+# the first count it is nearly as harmless as float32's, and from the second for leading components.
+_FEWEST_INT16_FEATURES = 160
+_FEWEST_INT16_ROWS = 50_000, 10_000
 
 
 class Promise(NamedTuple):
@@ -58,6 +66,17 @@ def products(dtype: np.dtype[Any], as_stored: bool, rounded: bool = False) -> "P
     if as_stored and dtype.itemsize == 1:
         return "exact"
     return "float32" if rounded and RESULT[dtype] is FLOAT32 else "float64"
+
+
+def fewest_int16_rows(features: int, wanted: int | float | None) -> float:
+    """From how many rows a checked fit of `wanted` components rounds float32 samples further."""
+    leading = isinstance(wanted, int) and wanted <= features / 4
+    return _FEWEST_INT16_ROWS[leading] if features >= _FEWEST_INT16_FEATURES else math.inf
+
+
+def product_error(products: "Products") -> float:
+    """The error of a rounded scatter matrix, relative to the kernel's `spread`."""
+    return INT16_PRODUCT_ERROR if products == "int16" else FLOAT32_PRODUCT_ERROR
 
 
 def exact_origin(dtype: np.dtype[Any]) -> float:

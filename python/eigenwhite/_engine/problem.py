@@ -73,7 +73,7 @@ class Problem:
 
     @property
     def is_rounded(self) -> bool:
-        """Whether the covariance has float32 products in it."""
+        """Whether the covariance has float32 or int16 products in it."""
         return self.scatter.error is not None
 
     def covariance(self) -> Floats:

@@ -58,7 +58,7 @@ class Scatter:
     mean: Floats
     mean_low: Floats  # what rounding left out of `mean`, so that offsets cost no digits
     matrix: Floats
-    error: Floats | None  # the diagonal's uncertainty, if it has float32 products in it
+    error: Floats | None  # the diagonal's uncertainty, if it has rounded products in it
     single: bool  # whether the samples were of a dtype that gives float32
     roundoff: float | Floats  # the relative error of a value of the stored dtype
     # Beside a diagonal `matrix`, the whole scatter along the orthonormal rows of `basis`.
@@ -200,8 +200,13 @@ def accumulate(
     single: bool = False,
     roundoff: float | Floats = 0.0,
     surveyed: bool = False,
+    int16_rows: float = math.inf,
 ) -> Scatter | None:
-    """One block's moments. `rounded` allows float32 products, for data that can be read again."""
+    """One block's moments.
+
+    `rounded` allows float32 products, for data that can be read again, and from `int16_rows` on
+    16-bit ones, whose error the caller must check.
+    """
     if weights is None:
         values, weight = None, float(samples.rows)
         weight_squares = row_squares = weight
@@ -212,6 +217,8 @@ def accumulate(
         return None
     as_stored = values is None and samples.shift is None and not samples.preparation
     products = precision.products(samples.array.dtype, as_stored, rounded)
+    if products == "float32" and weight * weight >= int16_rows * row_squares:
+        products = "int16"
     recentred = False
     while True:
         mean, mean_low, matrix, spread, finite, underflowed, off_centre = _native.moments(
@@ -229,7 +236,7 @@ def accumulate(
         raise NonFiniteError(*out_of_range("large").args)
     if underflowed and spread is None:
         _keep_faint(samples, mean, matrix, weight)
-    error = None if spread is None else spread * precision.FLOAT32_PRODUCT_ERROR
+    error = None if spread is None else spread * precision.product_error(products)
     seen = survey.survey_of(samples, values, roundoff) if surveyed else None
     moments = weight, weight_squares, mean, mean_low, matrix, error
     return Scatter(*moments, single, roundoff, None, None, seen, row_squares)
@@ -285,6 +292,7 @@ def moments_of(
     diagonal: bool = False,
     rounded: bool = False,
     basis: Floats | None = None,
+    int16_rows: float = math.inf,
 ) -> Scatter | None:
     """A whole table's moments, or None if no sample has weight. `basis` asks for a sketch."""
     features = table.features
@@ -308,6 +316,7 @@ def moments_of(
                 single=single,
                 roundoff=table.roundoff,
                 surveyed=True,
+                int16_rows=int16_rows,
             )
         except NonFiniteError as error:
             table.require_finite()

@@ -21,7 +21,7 @@ from .krylov import by_krylov
 from .rescaled import rescaled
 from .svd import by_svd
 
-# What a solver needs of the samples' moments. "rounded" is the covariance from float32 products.
+# What a solver needs of the samples' moments. "rounded" is the covariance in float32 or int16.
 Needs = Literal["variances", "rounded", "covariance"]
 Solver = Callable[[Problem], Spectrum | Declined]
 Plan = list[tuple[Solver, Needs]]
@@ -55,7 +55,7 @@ def _on_covariance(task: Task, size: Size, forced: bool, rounded: bool) -> Plan:
 
 
 def _dense(rounded: bool, *quick: Solver) -> Plan:
-    """Try the quick solvers on float32 products if `rounded`, then on float64, and then rescale."""
+    """Try the quick solvers on rounded products if `rounded`, then on float64, and then rescale."""
     plan: Plan = [(_ALL_CONSTANT, "rounded" if rounded else "covariance")]
     if rounded:
         plan += [(solver, "rounded") for solver in quick]
@@ -114,7 +114,8 @@ def decompose(task: Task, table: Table, weights: Weights | None) -> tuple[Proble
     """A table's spectrum, whatever wild samples have done to it."""
 
     def problem_for(needs: Needs) -> Problem:
-        scatter = moments_of(table, weights, needs == "variances", needs == "rounded")
+        rows = precision.fewest_int16_rows(table.features, task.rule.n_components)
+        scatter = moments_of(table, weights, needs == "variances", needs == "rounded", None, rows)
         return Problem(enough(scatter, task.ddof), task, table, weights)
 
     return walk(plan_for(task, table), problem_for)
