@@ -21,6 +21,16 @@ class Axes {
   Axes() { extent_[0] = 1, stride_[0] = 0; }
   Axes(Index extent, Index stride) : Axes() { append(extent, stride); }
 
+  // Only the axes in use are copied: all of them would be much of a short call's time.
+  Axes(const Axes& other) { *this = other; }
+  Axes& operator=(const Axes& other) {
+    last_ = other.last_, size_ = other.size_;
+    extent_[0] = other.extent_[0], stride_[0] = other.stride_[0];
+    for (int axis = 1; axis <= last_; ++axis)
+      extent_[axis] = other.extent_[axis], stride_[axis] = other.stride_[axis];
+    return *this;
+  }
+
   // Adds a faster axis, merged with the last one where the two step evenly.
   void append(Index extent, Index stride) {
     size_ *= extent;
