@@ -50,6 +50,7 @@ function(add_kernels isa)
     cpp/kernels/contrast.cpp
     cpp/kernels/convolve.cpp
     cpp/kernels/copy.cpp
+    cpp/kernels/digits.cpp
     cpp/kernels/divide.cpp
     cpp/kernels/eigh.cpp
     cpp/kernels/filter_bank.cpp

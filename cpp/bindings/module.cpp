@@ -8,6 +8,7 @@
 #include "bindings/gil.hpp"
 #include "bindings/images.hpp"
 #include "bindings/views.hpp"
+#include "kernels/digits.hpp"
 #include "kernels/microkernel.hpp"
 #include "kernels/moments.hpp"
 #include "kernels/project.hpp"
@@ -133,6 +134,24 @@ py::array bind_pack(const py::tuple& right, bool float64) {
   return packed_as<float>(operand_of(right));
 }
 
+py::tuple bind_pack_digits(const py::tuple& weights, py::handle row_scales, py::handle steps,
+                           py::handle centre, Index lag, double share) {
+  const Operand right = operand_of(weights);
+  const double *const scales = doubles_of(row_scales, right.rows()),
+                      *const sizes = doubles_of(steps, right.features()),
+                      *const centres = doubles_of(centre, right.rows());
+  require(scales && sizes && centres && right.rows() > 0 && right.features() > 0,
+          "there are no weights");
+  require(0 < lag && lag <= Feedback::kMostLag && std::abs(share) <= 1, "no such feedback");
+  const Digits* digits;
+  {
+    const WithoutGil released;
+    digits = new Digits(right, scales, sizes, centres, {lag, share});
+  }
+  const py::capsule kept(digits, [](void* old) { delete static_cast<Digits*>(old); });
+  return py::make_tuple(kept, digits->cost());
+}
+
 template <bool Lengths>
 bool bind_project(const py::tuple& left, const py::tuple& right, py::handle packed,
                   py::handle addend, py::handle bias, py::handle result, Index split, bool float64,
@@ -147,7 +166,12 @@ bool bind_project(const py::tuple& left, const py::tuple& right, py::handle pack
                   : float64 || out.dtype == Dtype::f32,
           "the output doesn't suit the arithmetic");
   job.lengths = Lengths;
-  if (!packed.is_none()) {
+  if (py::isinstance<py::capsule>(packed)) {
+    job.digits = packed.cast<py::capsule>().get_pointer<Digits>();
+    require(!float64 && job.left.samples.item == 1 && job.digits->inputs() == job.right.rows() &&
+                job.digits->outputs() == k,
+            "the digits don't match");
+  } else if (!packed.is_none()) {
     const Samples panels = samples_of(packed, 0);
     require(panels.dtype == (float64 ? Dtype::f64 : Dtype::f32) &&
                 panels.features.size() == (float64 ? packed_size<double>(job.right.rows(), k)
@@ -218,6 +242,7 @@ PYBIND11_MODULE(EIGENWHITE_MODULE, module) {
   module.def("scatter_times", bind_scatter_times);
   module.def("gram", bind_gram);
   module.def("pack", bind_pack);
+  module.def("pack_digits", bind_pack_digits);
   module.def("project", bind_project<false>);
   module.def("project_lengths", bind_project<true>);
   module.def("sparse_product", bind_sparse_product, py::arg(), py::arg(), py::arg(), py::arg(),

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <vector>
 
+#include "kernels/digits.hpp"
 #include "kernels/load.hpp"
 #include "kernels/microkernel.hpp"
 #include "kernels/project_columns.hpp"
@@ -20,6 +21,7 @@ constexpr Index kResultBytes = 2 << 20;       // a thread's block of the result
 constexpr Index kMaxColumns = 384;            // of weights packed on the way; else twice this
 constexpr Index kColumnMajorRows = 64;        // loaded together, to use whole cache lines
 constexpr Index kLoneRowPanels = 3;
+constexpr Index kDigitRows = 128;  // multiplied in integers at a time
 
 template <class T>
 constexpr Index kColumns = kPanel<Floating<T>>;
@@ -92,6 +94,7 @@ class Projector {
       const Index share = ceil_div(columns_.size, std::clamp<Index>(square, 1, wanted));
       width = std::min(width, round_up(std::max(share, 4 * kColumns<T>), kColumns<T>));
     }
+    if (job_.digits) width = round_up(width, 2 * kColumns<T>);
     const Index strips = columns_.pieces(width);
     Index bands = std::max(rows_.pieces(height), ceil_div(wanted, strips));
     while (bands * strips % workers != 0 && bands * strips < 6 * workers) ++bands;
@@ -137,20 +140,20 @@ class Projector {
                              : scratch.result.reserve(rows.size * stride);
     if (addend_) addend_->load(rows, columns, result, stride, scratch.raw);
     P poison{};  // the bits of every result minus itself: NaN unless all are finite
-    if (depth_.size == 0) {
-      for (Index i = 0; i < rows.size; ++i) {
-        const T* const bias = bias_at(rows.first + i, columns.first);
-        for (Index j = 0; j < columns.size; j += kW) {
-          T* const to = result + i * stride + j;
-          P value = addend_ ? ploadu<P>(to) : P{};
-          value += bias ? ploadu<P>(bias + j) : P{};
-          poison = poisoned(poison, value);
-          pstoreu(to, clipped(value, pset1<P>(clip_)));
-        }
+    if (depth_.size == 0) finish(rows, columns, result, stride, addend_.has_value(), poison);
+    if constexpr (std::is_same_v<T, float>) {
+      for (Index r = 0; job_.digits && r < rows.pieces(kDigitRows); ++r) {
+        if (r > 0) checkpoint();
+        const Range part = rows.piece(r, kDigitRows);
+        T* const block = result + r * kDigitRows * stride;
+        for (Index i = 0; i < part.size && !addend_; ++i)
+          std::fill_n(block + i * stride, round_up(columns.size, kW), T{0});
+        job_.digits->multiply(left_, part, columns, block, stride, scratch.raw, scratch.stage);
+        finish(part, columns, block, stride, true, poison);
       }
     }
     const Index width = pass_width(columns);
-    for (Index c = 0; c < columns.pieces(width); ++c) {
+    for (Index c = 0; c < columns.pieces(width) && !job_.digits; ++c) {
       for (Index d = 0; d < depth_.pieces(pass_depth_); ++d) {
         if (d > 0) checkpoint();
         Pass pass = fetch(depth_.piece(d, pass_depth_), columns.piece(c, width), scratch);
@@ -165,6 +168,20 @@ class Projector {
     }
     if (!direct && !job_.lengths && !store(result, stride, out_, rows, columns, scratch.narrowed))
       finite_ = false;
+  }
+
+  // The bias, the check and the clip, for results that no pass gives them to.
+  void finish(Range rows, Range columns, T* result, Index stride, bool filled, P& poison) const {
+    for (Index i = 0; i < rows.size; ++i) {
+      const T* const bias = bias_at(rows.first + i, columns.first);
+      for (Index j = 0; j < columns.size; j += kW) {
+        T* const to = result + i * stride + j;
+        P value = filled ? ploadu<P>(to) : P{};
+        value += bias ? ploadu<P>(bias + j) : P{};
+        poison = poisoned(poison, value);
+        pstoreu(to, clipped(value, pset1<P>(clip_)));
+      }
+    }
   }
 
   Pass fetch(Range depth, Range columns, Scratch& scratch) const {
@@ -283,7 +300,8 @@ class Projector {
 template <class T>
 bool project(const Projection& job, const Samples& out) {
   if (out.rows.size() == 0 || out.features.size() == 0) return true;
-  return suits_columns<T>(job, out) ? project_columns<T>(job, out) : Projector<T>(job, out).run();
+  return !job.digits && suits_columns<T>(job, out) ? project_columns<T>(job, out)
+                                                   : Projector<T>(job, out).run();
 }
 
 template <class T>

@@ -7,6 +7,8 @@
 
 namespace eigenwhite {
 
+class Digits;
+
 // The most products that are summed in a register before they are added to the result.
 constexpr Index kPassDepth = 512;
 
@@ -21,6 +23,7 @@ struct Projection {
   double clip = std::numeric_limits<double>::infinity();
   bool normalize = false;
   bool lengths = false;  // out is N x 1, for the squared length of each row of that result
+  const Digits* digits = nullptr;  // in place of `right`, for 8-bit samples and float32 results
 };
 
 // Multiplies in T, which is at least as wide as out's float or double. Returns whether every

@@ -1,7 +1,7 @@
 """The compiled kernels. The headers in cpp/kernels give their equations."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 from ._engine.operand import Operand
 from ._types import Array, Floats
@@ -41,6 +41,11 @@ def scatter_times(
 ) -> Floats: ...
 def gram(samples: Operand, products: Products, /) -> Floats: ...
 def pack(right: Operand, float64: bool, /) -> Array: ...
+def pack_digits(
+    right: Operand, row_scales: Floats, steps: Floats, centre: Floats, lag: int, share: float, /
+) -> tuple[Any, float]:
+    """What `project` takes as `packed` for 8-bit samples, and its time over float32's."""
+
 def project(
     left: Operand,
     right: Operand,
@@ -105,5 +110,6 @@ def normalize_contrast(
 def eigh(matrix: Floats, /) -> tuple[Floats, Floats]: ...
 def decompose(matrix: Floats, wanted: Callable[[Floats], int], /) -> tuple[Floats, Floats]:
     """As `eigh`, with only as many vectors as `wanted` asks for, given the eigenvalues."""
+
 
 def orient(rows: Floats, /) -> Floats: ...

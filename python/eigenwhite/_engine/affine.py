@@ -1,5 +1,6 @@
 """Step four: affine maps, applied by the projection kernel."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from .operand import NO_CLIP, Operand, Preparation, materialize, product
 from .precision import maps_in_float64
 
 # Larger weights are packed a block at a time by each call, which keeps memory flat.
-_KEPT_BYTES = 1 << 26
+KEPT_BYTES = 1 << 26
 _FEWEST_KEPT = 64  # values; the kernel packs fewer in less time than a call takes
 _MIDDLE_VALUES = 1 << 21
 
@@ -21,17 +22,15 @@ class Linear:
     def __init__(self, matrix: Floats, scale: Floats | None = None) -> None:
         self.operand = Operand(matrix, 1, None, None, scale)
         self.inputs, self.outputs = matrix.shape
-        self._packed: dict[bool, Array | None] = {}
+        self.kept: dict[bool, Array | None] = {}
 
     def packed(self, float64: bool) -> Array | None:
         if self.inputs * self.outputs < _FEWEST_KEPT:
             return None
-        if float64 not in self._packed:
+        if float64 not in self.kept:
             size = self.inputs * self.outputs * (8 if float64 else 4)
-            self._packed[float64] = (
-                _native.pack(self.operand, float64) if size <= _KEPT_BYTES else None
-            )
-        return self._packed[float64]
+            self.kept[float64] = _native.pack(self.operand, float64) if size <= KEPT_BYTES else None
+        return self.kept[float64]
 
 
 class Affine(NamedTuple):
@@ -52,6 +51,8 @@ class Affine(NamedTuple):
     normalize: bool = False
     preparation: Preparation | None = None  # comes first of all
     lengths: bool = False  # give only each result's squared length, as one float64
+    # The same map in integers, if that is quicker, for 8-bit samples whose least value is given.
+    for_bytes: "Callable[[float], Affine | None] | None" = None
 
     @property
     def block_rows(self) -> int | None:
@@ -67,6 +68,15 @@ class Affine(NamedTuple):
         `picks`, out has one row for each.
         """
         float64 = self.float64 or maps_in_float64(array, FLOAT32 if self.lengths else out.dtype)
+        lowest = -128.0 * (array.dtype.kind == "i")
+        if (
+            self.for_bytes
+            and array.itemsize == 1
+            and not float64
+            and (exact := self.for_bytes(lowest))
+        ):
+            exact = exact._replace(clip=self.clip, normalize=self.normalize, lengths=self.lengths)
+            return exact._apply(array, split, out, picks, False)
         # Float32 arithmetic can overflow on the way to a result that fits.
         return self._apply(array, split, out, picks, float64) or (
             not float64 and self._apply(array, split, out, picks, True)
@@ -88,6 +98,7 @@ class Affine(NamedTuple):
             normalize,
             preparation,
             lengths,
+            _,
         ) = self
         left = Operand(array, split, shift, shift_low, scale, picks, preparation)
         addend = None if diagonal is None else left._replace(scale=diagonal)

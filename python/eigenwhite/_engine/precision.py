@@ -23,6 +23,9 @@ INT16_PRODUCT_ERROR = (2 * 5) ** 2 / 6 / 1e-4
 # to the largest.
 FLOAT64_ERROR = 8 * ROUNDOFF64
 WELL_CONDITIONED = 1e4
+# The error that weights in fixed point may add to an output, relative to its deviation. Its effect
+# on the whiteness is usually far smaller, and at most five times this.
+FIXED_POINT_ERROR = 1.25e-5
 # A map that amplifies the rounding of its terms by more than this is applied in float64.
 FLOAT32_AMPLIFICATION = 1e3
 # Deviations whose squares, or reciprocals, are safe in float32 products.
@@ -77,6 +80,11 @@ def fewest_int16_rows(features: int, wanted: int | float | None) -> float:
 def product_error(products: "Products") -> float:
     """The error of a rounded scatter matrix, relative to the kernel's `spread`."""
     return INT16_PRODUCT_ERROR if products == "int16" else FLOAT32_PRODUCT_ERROR
+
+
+def fixed_point_pays(inputs: int, outputs: int) -> bool:
+    """Whether a matrix is large enough to multiply 8-bit samples in integers."""
+    return inputs >= 256 and outputs >= 128
 
 
 def exact_origin(dtype: np.dtype[Any]) -> float:

@@ -57,6 +57,10 @@ class ProjectedWhitening(Whitening):
         )
 
     @cached
+    def quickest(self) -> Affine:
+        return self.forward
+
+    @cached
     def backward(self) -> Affine:
         folded = Linear(product(self._inner.inverse_matrix.T, self.basis))
         return Affine(folded, bias=self.centre, float64=self._inner.forward.float64)

@@ -8,6 +8,7 @@ from .. import _limits
 from .._types import Array, Floats, Uncached, cached
 from . import cautions, lapack
 from .affine import Affine, Linear, diagonal_map
+from .fixed_point import with_fixed_point
 from .gains import Gains
 from .operand import product, reciprocal, weighted_outer
 from .precision import cancels_in_float32, fits_float32
@@ -103,6 +104,11 @@ class Whitening(Uncached):
         else:
             core = self._symmetric(gains, self.gains.null)
         return self._on_samples(core)
+
+    @cached
+    def quickest(self) -> Affine:
+        """`forward`, with a form for 8-bit samples. Only its clip and normalize may be replaced."""
+        return with_fixed_point(self.forward, self.spectrum, self.gains.values, self.form)
 
     def _on_samples(self, core: Affine) -> Affine:
         """A map of the centred, scaled features as a map of the samples."""

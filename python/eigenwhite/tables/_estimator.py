@@ -125,7 +125,7 @@ class TableEstimator(SpectrumAttributes, TableTransformer[Whitening]):
 
     @cached
     def _forward(self) -> Affine:
-        return self._solution.forward
+        return self._solution.quickest
 
     def _map(self, table: Table, out: Any) -> Any:
         affine = self._forward

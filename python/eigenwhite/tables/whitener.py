@@ -85,7 +85,7 @@ class Whitener(WhiteningAttributes, TableEstimator, kind="Whitener"):
 
     @cached
     def _forward(self) -> Affine:
-        affine = self._solution.forward
+        affine = self._solution.quickest
         if self.clip is None and not self.normalize:
             return affine
         return affine._replace(clip=self.clip or NO_CLIP, normalize=self.normalize)
@@ -101,7 +101,7 @@ class Whitener(WhiteningAttributes, TableEstimator, kind="Whitener"):
         active = whitening.active
         _limits.require(32 * active**2, f"The covariance of {active} directions", "Use fewer.")
         scatter = None
-        for whitened in mapped_blocks(whitening.forward, table):
+        for whitened in mapped_blocks(whitening.quickest, table):
             kept = whitening.kept_coordinates(whitened)
             scatter = merge(scatter, accumulate(Operand(kept), None)) if active else None
         if active == 0:
