@@ -46,6 +46,7 @@ function(add_kernels isa)
     cpp/bindings/images.cpp
     cpp/bindings/module.cpp
     cpp/bindings/views.cpp
+    cpp/bindings/whiten.cpp
     cpp/kernels/blend.cpp
     cpp/kernels/contrast.cpp
     cpp/kernels/convolve.cpp
@@ -53,6 +54,7 @@ function(add_kernels isa)
     cpp/kernels/digits.cpp
     cpp/kernels/divide.cpp
     cpp/kernels/eigh.cpp
+    cpp/kernels/eigh_lanes.cpp
     cpp/kernels/filter_bank.cpp
     cpp/kernels/gaussian.cpp
     cpp/kernels/lags.cpp
@@ -69,6 +71,7 @@ function(add_kernels isa)
     cpp/kernels/sparse.cpp
     cpp/kernels/survey.cpp
     cpp/kernels/tridiagonal.cpp
+    cpp/kernels/whiten.cpp
     cpp/runtime/pool.cpp)
   target_include_directories(${name} SYSTEM PRIVATE cpp/third_party/eigen)
   target_compile_definitions(${name} PRIVATE EIGENWHITE_MODULE=${name} EIGEN_DONT_PARALLELIZE)

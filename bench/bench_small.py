@@ -1,5 +1,6 @@
 """Jobs so short that overhead decides them."""
 
+import math
 import subprocess
 import sys
 
@@ -11,6 +12,27 @@ from eigenwhite import reference
 from . import inputs, peers
 from .errors import whiteness
 from .race import OURS
+
+WHITENERS = {
+    OURS: lambda X: ew.whiten(X, batch_axes=X.ndim - 2),
+    "NumPy": lambda X: peers.numpy_whiten(X, zca=True),
+    "PyTorch": lambda X: peers.torch_whiten(X, zca=True),
+}
+
+
+@pytest.mark.parametrize("contender", WHITENERS)
+@pytest.mark.parametrize(
+    ("name", "shape", "target"),
+    [("whiten 150×4", (150, 4), 2), ("2000 separate 256×16 problems", (2000, 256, 16), 4)],
+    ids=["150x4", "stack"],
+)
+def test_without_a_model(race, contender, name, shape, target):
+    X = inputs.table(math.prod(shape[:-1]), shape[-1], "f8").reshape(shape)
+
+    def error_of(Z):
+        return max(map(whiteness, Z.reshape(-1, *shape[-2:])))
+
+    race(name, lambda: WHITENERS[contender](X), error_of, target)
 
 
 @pytest.mark.parametrize("contender", [OURS, "NumPy", "PyTorch", "scikit-learn", "faiss"])

@@ -51,7 +51,9 @@ def test_whiten(race, contender, name, shape, dtype, count, target):
 
 @functools.cache
 def exact_zca():
-    return reference.whiten(inputs.cifar(50_000).astype(np.float64), shrinkage=0.01)[:2000].copy()
+    return peers.numpy_whiten(floats(inputs.cifar(50_000)).astype(float), None, 0.01, True)[
+        :2000
+    ].copy()
 
 
 ZCA = {

@@ -29,7 +29,7 @@ def _whitened(library, rows, count, shrinkage, zca):
     centred = rows - rows.mean(-2)[..., None, :]
     values, vectors = library.linalg.eigh(centred.mT @ centred / (rows.shape[-2] - 1))
     if shrinkage:
-        values = (1 - shrinkage) * values + shrinkage * values.mean()
+        values = (1 - shrinkage) * values + shrinkage * values.mean(-1)[..., None]
     if count:
         values, vectors = values[..., -count:], vectors[..., -count:]
     scaled = vectors / library.sqrt(values)[..., None, :]

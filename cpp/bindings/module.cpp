@@ -8,6 +8,7 @@
 #include "bindings/gil.hpp"
 #include "bindings/images.hpp"
 #include "bindings/views.hpp"
+#include "bindings/whiten.hpp"
 #include "kernels/digits.hpp"
 #include "kernels/microkernel.hpp"
 #include "kernels/moments.hpp"
@@ -250,6 +251,7 @@ PYBIND11_MODULE(EIGENWHITE_MODULE, module) {
   module.def("limit_this_thread", limit_this_thread);
   define_eigensolver_kernels(module);
   define_image_kernels(module);
+  define_whiten(module);
   module.def("get_num_threads", num_threads);
   module.def("set_num_threads", set_num_threads);
   module.def("set_cpu_quota", set_cpu_quota);

@@ -17,6 +17,20 @@ void set_cpu_quota(int count);
 // Caps that count for the calling thread alone, with zero for no cap. Returns the earlier cap.
 int limit_this_thread(int count);
 
+// While one lives, and if `wanted`, the calling thread's kernels use no helpers.
+class OneThread {
+ public:
+  explicit OneThread(bool wanted) : outer_(limit_this_thread(1)) {
+    if (!wanted) limit_this_thread(outer_);
+  }
+  ~OneThread() { limit_this_thread(outer_); }
+  OneThread(const OneThread&) = delete;
+  OneThread& operator=(const OneThread&) = delete;
+
+ private:
+  const int outer_;
+};
+
 // How many threads repay their wake-up on a job of about this many CPU cycles.
 int workers_for(double cycles);
 // The same, but a shorter job gets a helper if it follows another so soon that one stays awake.

@@ -18,6 +18,7 @@ from .tables.diagnose import diagnose
 from .tables.moments import Moments
 from .tables.pca import PCA
 from .tables.recolor import recolor
+from .tables.whiten import whiten
 from .tables.whitener import Whitener
 from .twod.kernel_pca import KernelTwoDPCA
 from .twod.recognizer import Recognizer
@@ -51,6 +52,7 @@ __all__ = [
     "normalize_contrast",
     "recolor",
     "set_num_threads",
+    "whiten",
 ]
 
 

@@ -111,5 +111,10 @@ def eigh(matrix: Floats, /) -> tuple[Floats, Floats]: ...
 def decompose(matrix: Floats, wanted: Callable[[Floats], int], /) -> tuple[Floats, Floats]:
     """As `eigh`, with only as many vectors as `wanted` asks for, given the eigenvalues."""
 
+class Recipe:
+    def __init__(self, *fields: Any) -> None: ...
+
+def whiten(stack: Array, batch_axes: int, recipe: Recipe, out: Array, /) -> list[int]:
+    """Returns the numbers of the problems that weren't plainly sound, and so are left to do."""
 
 def orient(rows: Floats, /) -> Floats: ...

@@ -181,7 +181,7 @@ def test_olivetti_component_counts(real_data):
 
 def test_cifar_zca(real_data):
     images = real_data("cifar10")["images"][:, ::2, ::2]
-    expected = ew.reference.whiten(images.astype("f8"), shrinkage=0.01).reshape(images.shape)
+    expected = ew.reference.whiten(images.astype("f8"), shrinkage=0.01)
     assert_close(ew.Whitener(shrinkage=0.01).fit_transform(images), expected, images.dtype)
 
 

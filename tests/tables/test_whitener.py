@@ -67,7 +67,7 @@ def test_dtypes_and_layouts(rng, dtype, layout):
     Z = model.fit_transform(X)
     assert Z.dtype == result_dtype(dtype)
     assert model.whitening_.dtype == model.mean_.dtype == np.float64
-    assert_close(Z, reference.whiten(X.astype("f8")).reshape(X.shape), dtype)
+    assert_close(Z, reference.whiten(X.astype("f8")), dtype)
     assert (model.transform(X) == Z).all()
     assert (before == X).all()
 

@@ -39,6 +39,10 @@ _CLIFF_MOST_OF_A_COLUMN = 0.4
 _CLIFF_COLUMNS_EACH = 6
 _NEARLY_ALIKE = 5
 
+# Within these limits no rule can apply, and one plain decomposition keeps the tightest promise.
+# They are the condition, negligible, clearance and fewest_bits of cpp/kernels/whiten.hpp.
+PLAINLY_SOUND = (1e5, 1e-11, 64, 8)
+
 
 def sized(
     scatter: Scatter, deviations: Floats, floor: float, judged: bool

@@ -110,10 +110,21 @@ def whitening_matrix(
 
 
 def whiten(
-    X: ArrayLike, method: str = "zca", n_components: int | None = None, **options: Any
+    X: ArrayLike,
+    method: str = "auto",
+    n_components: int | None = None,
+    *,
+    batch_axes: int = 0,
+    **options: Any,
 ) -> Array:
-    """Fit and transform, as flat rows. The options are `whitening_matrix`'s."""
-    rows = _rows(X)
-    centred = rows - rows.mean(axis=0)
-    matrix = centred.T @ centred / (len(rows) - 1)
-    return np.asarray(centred @ whitening_matrix(matrix, method, n_components, **options).T)
+    """Fit and transform, for data of full rank. The options are `whitening_matrix`'s."""
+    array = as_floats(X)
+    if batch_axes:
+        options["batch_axes"] = batch_axes - 1
+        return np.stack([whiten(part, method, n_components, **options) for part in array])
+    if method == "auto":
+        method = "zca" if n_components is None else "pca"
+    rows = _rows(array)
+    matrix = whitening_matrix(covariance(rows), method, n_components, **options)
+    whitened = (rows - rows.mean(axis=0)) @ matrix.T
+    return np.asarray(whitened if method.startswith("pca") else whitened.reshape(array.shape))
