@@ -172,7 +172,7 @@ def test_a_memory_cap_gives_a_result_or_a_refusal(data, call, megabytes):
         import re, resource
         rng = np.random.default_rng(0)
         ew.set_num_threads(2)
-        ew.Whitener().fit(rng.random((900, 300)) * np.logspace(-6, 6, 300))  # loads LAPACK
+        ew.Whitener(solver="svd").fit(rng.random((900, 300)))  # so that BLAS has its buffers
         X = {data}
         used = int(re.search(r"VmData:\\s*(\\d+)", open("/proc/self/status").read())[1]) << 10
         resource.setrlimit(resource.RLIMIT_DATA, (used + ({megabytes} << 20),) * 2)

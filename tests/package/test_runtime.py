@@ -8,6 +8,7 @@ import eigenwhite as ew
 import numpy as np
 import pytest
 import threadpoolctl
+from eigenwhite._engine import blas_threads
 from support import correlated, peak_bytes, run_python
 
 TESTS = Path(__file__).parents[1]
@@ -142,9 +143,9 @@ def test_a_blas_on_openmp_is_left_alone(monkeypatch):
         return found
 
     monkeypatch.setattr(threadpoolctl.ThreadpoolController, "select", with_faiss)
-    ew._engine.blas_threads.search_again()
-    assert ew.Whitener().fit(np.random.default_rng(0).random((300, 140))).rank_ == 140
-    ew._engine.blas_threads.search_again()
+    blas_threads._controllers.cache_clear()
+    assert ew.Whitener(solver="svd").fit(np.random.default_rng(0).random((300, 140))).rank_ == 140
+    blas_threads._controllers.cache_clear()
 
 
 def test_eight_threads_at_once(rng):

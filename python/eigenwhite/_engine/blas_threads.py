@@ -31,9 +31,6 @@ def _controllers() -> tuple[list[Any], Any]:
     return own, found.select(user_api=[])
 
 
-search_again = _controllers.cache_clear
-
-
 class _Limits:
     def __init__(self) -> None:
         self._original: dict[str, tuple[Any, int]] = {}

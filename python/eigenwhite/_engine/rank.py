@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._types import Array, Floats
-from . import lapack
+from . import graded
 from .operand import largest, product, smallest
 from .precision import FLOAT64_ERROR, FLOAT64_VARIANCES
 from .scatter import Scatter, out_of_range
@@ -166,7 +166,7 @@ def above_cliff(
         return values, vectors
     deviations, axes = np.sqrt(values) * low, vectors
     if low < high:
-        _, deviations, axes = lapack.svd(np.sqrt(values)[:, None] * vectors * stretch, stretch)
+        _, deviations, axes = graded.svd(np.sqrt(values)[:, None] * vectors * stretch, stretch)
     for count in _cliff_sizes(deviations**2, 1, 1, samples):
         shares = np.square(axes[-count:]).sum(axis=0)
         involved = np.count_nonzero(shares > _CLIFF_DEVIATION**2)
@@ -174,6 +174,6 @@ def above_cliff(
             if high < _NEARLY_ALIKE * low:  # the same directions are last under either scaling
                 return values[:-count], vectors[:-count]
             factor = deviations[:-count, None] * axes[:-count] / stretch
-            _, deviations, axes = lapack.svd(factor, stretch)
+            _, deviations, axes = graded.svd(factor, stretch)
             return deviations**2, axes
     return values, vectors

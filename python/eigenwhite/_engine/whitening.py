@@ -100,7 +100,7 @@ class Whitening(Uncached):
         elif self.form == "pca":
             core = Affine(Linear(self._readers(self.components).T, gains))
         elif self.form == "cholesky":
-            core = Affine(Linear(self._cholesky[1].T))
+            core = Affine(Linear(self._cholesky_inverse.T))
         else:
             core = self._symmetric(gains, self.gains.null)
         return self._on_samples(core)
@@ -135,7 +135,7 @@ class Whitening(Uncached):
         elif self.form == "pca":
             core = Affine(Linear(self.components), scale=reciprocal(gains))
         elif self.form == "cholesky":
-            core = Affine(Linear(self._cholesky[0].T))
+            core = Affine(Linear(self._cholesky_factor.T))
         else:
             core = self._symmetric(reciprocal(gains), self.gains.null and 1 / self.gains.null)
         if spectrum.scale is not None:
@@ -232,19 +232,28 @@ class Whitening(Uncached):
         return Affine(Linear(matrix))
 
     @cached
-    def _cholesky(self) -> tuple[Floats, Floats]:
-        """L and its inverse. For a truncated covariance, L has k columns."""
+    def _truncated_cholesky(self) -> tuple[Floats, Floats]:
+        """L, which has k columns, and its inverse."""
+        gains = self.gains.values[:, None]
+        root = self.components / gains
+        turn = lapack.orthonormal_rows(root[:, : self.count].T)
+        turn *= np.where(product(turn, root).diagonal() < 0, -1, 1)[:, None]
+        return product(turn, root).T, product(turn, self._readers(self.components) * gains)
+
+    @property
+    def _cholesky_factor(self) -> Floats:
         if self._truncated:
-            gains = self.gains.values[:, None]
-            root = self.components / gains
-            turn = lapack.orthonormal_rows(root[:, : self.count].T)
-            turn *= np.where(product(turn, root).diagonal() < 0, -1, 1)[:, None]
-            return product(turn, root).T, product(turn, self._readers(self.components) * gains)
+            return self._truncated_cholesky[0]
+        return lapack.invert_lower(self._cholesky_inverse)
+
+    @cached
+    def _cholesky_inverse(self) -> Floats:
+        if self._truncated:
+            return self._truncated_cholesky[1]
         # L⁻¹ is in the QL factors of ZCA's matrix, which no choice of units can spoil.
         zca = self._symmetric(self.gains.values, self.gains.null, dense=True).last.operand.array.T
         lower = lapack.triangular_factor(zca[:, ::-1])[::-1, ::-1]
-        inverse = lower * np.sign(lower.diagonal())[:, None] + 0.0
-        return lapack.invert_lower(inverse), inverse
+        return lower * np.sign(lower.diagonal())[:, None] + 0.0
 
     def _dependent_feature(self) -> int | None:
         """The first feature that earlier ones explain, if the regularised C is singular."""

@@ -126,7 +126,7 @@ def of_matrix(matrix: Floats, rule: GainRule, low_rank: bool = True) -> Modes:
     """The modes of a symmetric matrix, which may be of `low_rank`."""
     order, diagonal = len(matrix), matrix.diagonal()
     _require_definite(smallest(diagonal), largest(diagonal))
-    trace, fits = float(diagonal.sum()), _limits.fits(32 * order**2) and order <= lapack.MAX_ORDER
+    trace, fits = float(diagonal.sum()), _limits.fits(32 * order**2)
     if _few(rule, order):
         if modes := _iterated(lambda rows: product(matrix, rows.T).T, order, trace, rule, fits):
             return modes
@@ -181,7 +181,7 @@ def of_kernel(kernel: Any, domain: Domain, rule: GainRule) -> Modes:
     variances = _operators.evaluate(kernel, points, points)
     _require_definite(smallest(variances), largest(variances))
     trace = float((variances * roots**2).sum())
-    fits = _limits.fits(40 * order**2) and order <= lapack.MAX_ORDER
+    fits = _limits.fits(40 * order**2)
 
     def vouched_for(factor: Floats) -> bool:
         probes = _operators.probed_rows(order)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ... import _limits
 from ..._types import FLOAT64
-from .. import lapack, precision
+from .. import precision
 from .krylov import block_for
 
 _PACES = {"exact": 0.7, "float32": 1.1, "float64": 2.2}  # for each product
@@ -44,7 +44,7 @@ class Size(NamedTuple):
         return 8 * (5 * order**2 + (kept + densified * self.rows) * self.features)
 
     def fits(self, solver: str) -> bool:
-        return self.order(solver) <= lapack.MAX_ORDER and _limits.fits(self.bytes(solver))
+        return _limits.fits(self.bytes(solver))
 
     def require_room(self, solver: str) -> None:
         order = self.order(solver)
@@ -52,8 +52,6 @@ class Size(NamedTuple):
             return
         what = f"The {solver} solver on {self.rows:.0f} samples of {self.features} features"
         _limits.require(self.bytes(solver), what, _SMALLER)
-        if order > lapack.MAX_ORDER:
-            raise ValueError(f"{what} is beyond LAPACK's limit of {lapack.MAX_ORDER}. {_SMALLER}")
 
     @property
     def _block(self) -> int:

@@ -15,6 +15,8 @@ from ..spectrum import Spectrum
 
 
 def directly(problem: Problem) -> Spectrum | Declined:
+    if _too_graded(problem):
+        return "the features' units differ too much"
     covariance, sizes, uncertainty = problem.covariance(), problem.sizes, problem.uncertainty()
     if problem.varying is not None:
         covariance, sizes, uncertainty = map(problem.restricted, (covariance, sizes, uncertainty))
@@ -64,6 +66,15 @@ def directly(problem: Problem) -> Spectrum | Declined:
                 return "the weakest kept direction is too inexact"
     axes = problem.embedded(vectors[:kept])
     return problem.unless_cliff(problem.spectrum(eigenvalues, axes, None, "covariance"))
+
+
+def _too_graded(problem: Problem) -> bool:
+    """Whether all directions are wanted exactly, and the faintest feature is lost in rounding."""
+    rule, deviations = problem.rule, problem.restricted(problem.deviations)
+    if rule.n_components is not None or rule.eps or rule.shrinkage or rule.rcond:
+        return False
+    least, most = smallest(deviations), largest(deviations)
+    return FLOAT64_ERROR * most * most > problem.promise.loose * least * least
 
 
 def all_null(problem: Problem, directions: Floats, most_variance: float) -> bool:

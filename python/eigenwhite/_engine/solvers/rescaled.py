@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._types import Floats
-from .. import lapack
+from .. import graded, lapack
 from ..eigensolver import eigh
 from ..operand import product, weighted_outer
 from ..precision import FLOAT64_ERROR, ROUNDOFF64
@@ -53,7 +53,8 @@ def refined(problem: Problem, values: Floats, vectors: Floats) -> tuple[Floats, 
     if not svd_suffices(problem, deviations):
         # With factor = Q·Σ·M, M is both Σ⁻¹·Qᵀ·factor and Σ·Qᵀ·factor⁻ᵀ. Each entry comes from
         # the form that shrinks Q's rounding, so that no strong direction leaks into a faint one.
-        left, deviations, _ = lapack.svd(factor, deviations)
+        turn, deviations, _ = graded.svd(factor, deviations)
+        left = turn()
         ratios = roots / deviations[:, None]
         down, up = product(left.T, rotation * spreads), product(left.T, rotation / spreads)
         mixtures = np.where(ratios <= 1, down * ratios, up / ratios)
@@ -75,12 +76,12 @@ def spectrum_from_scaled(
     rank = len(values)
     roots = np.sqrt(values)[:, None]
     factor = roots * vectors * sizes
-    rotation, deviations, axes = lapack.svd(factor, sizes)
+    rotation, deviations, axes = graded.svd(factor, sizes)
     variances[:rank] = deviations**2
     duals = None
     if not _axes_suffice(problem, axes / deviations[:, None], factor, vectors, sizes):
         # Λ^−½·V·S⁻¹ whitens, and so does any rotation of it, however inexact.
-        duals = problem.embedded(product((rotation * deviations).T, vectors / roots / sizes))
+        duals = problem.embedded(product((rotation() * deviations).T, vectors / roots / sizes))
     eigenvalues = problem.eigenvalues(variances, rank)
     spectrum = problem.spectrum(eigenvalues, problem.embedded(axes), duals, solver)
     spectrum.cliff = above_floor - rank
