@@ -74,7 +74,8 @@ def _too_graded(problem: Problem) -> bool:
     if rule.n_components is not None or rule.eps or rule.shrinkage or rule.rcond:
         return False
     least, most = smallest(deviations), largest(deviations)
-    return FLOAT64_ERROR * most * most > problem.promise.loose * least * least
+    # The eigenvalues always differ more than the variances, and seldom by under ten times more.
+    return 10 * FLOAT64_ERROR * most * most > problem.promise.loose * least * least
 
 
 def all_null(problem: Problem, directions: Floats, most_variance: float) -> bool:
