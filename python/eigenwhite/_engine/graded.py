@@ -22,6 +22,7 @@ _SMALL_ANGLE = 3e-9  # whose square is lost in rounding
 # One more turn finishes from cosines this small, if it decomposes no wider range of squares.
 _NEARLY_ORTHOGONAL, _NARROW = 1e-7, 100
 _MOST_TURNS = 200  # each resolves three decades or more
+_KEPT_TURNS = 3
 
 
 def svd(matrix: Floats, column_scales: Floats) -> tuple[Callable[[], Floats], Floats, Floats]:
@@ -30,14 +31,18 @@ def svd(matrix: Floats, column_scales: Floats) -> tuple[Callable[[], Floats], Fl
         left, values, right = lapack.svd(matrix)
         return lambda: left, values, right
     turns: list[Floats] = []
-    rows, finished = matrix, False
-    while not finished:
-        if len(turns) == _MOST_TURNS:
-            raise np.linalg.LinAlgError("The SVD did not converge.")
+    rows = matrix
+    for _ in range(_MOST_TURNS):
+        if len(turns) == _KEPT_TURNS:
+            turns = [functools.reduce(product, turns[::-1])]
         order = np.argsort(-np.einsum("ij,ij->i", rows, rows), kind="stable")
         turn, finished = _next_turn(_native.gram(Operand(rows, picks=order), "float64"))
-        turns.append(turn.take(np.argsort(order), axis=1))
-        rows = product(turns[-1], rows)
+        turns.append(turn := turn.take(np.argsort(order), axis=1))
+        rows = product(turn, rows)
+        if finished:
+            break
+    else:
+        raise np.linalg.LinAlgError("The SVD did not converge.")
     lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
     order = np.argsort(-lengths, kind="stable")
     rows *= reciprocal(lengths)[:, None]
@@ -55,20 +60,23 @@ def _next_turn(inner: Floats) -> tuple[Floats, bool]:
     cosines *= units[:, None]
     np.fill_diagonal(cosines, 0)
     with np.errstate(all="ignore"):
-        turn = inner / (squares[:, None] - squares)
-    large = ~(np.abs(turn) < _SMALL_ANGLE)
+        turn = squares[:, None] - squares
+        np.divide(inner, turn, out=turn)
+    large = ~((turn < _SMALL_ANGLE) & (turn > -_SMALL_ANGLE))
     turn[large] = 0
     large &= cosines > _ORTHOGONAL
     np.fill_diagonal(large, True)
     np.fill_diagonal(turn, 1)
     reach = np.maximum.accumulate(count - large[:, ::-1].argmax(axis=1))
-    ends = np.flatnonzero(reach == np.arange(1, count + 1)) + 1
+    ends = (np.flatnonzero(reach == np.arange(1, count + 1)) + 1).tolist()
     finished = bool(cosines.max() < _NEARLY_ORTHOGONAL)
+    del cosines
     for start, end in zip([0, *ends[:-1]], ends, strict=True):
         if end - start > 1:
             run = slice(start, end)
-            turn[run, run] = np.eye(end - start)
-            rotation = eigh(inner[run, run].copy())[1]
+            turn[run, run] = 0
+            np.fill_diagonal(turn[run, run], 1)
+            rotation = eigh(inner[run, run])[1]
             turn[run] = rotation if end - start == count else product(rotation, turn[run])
             finished &= bool(squares[start] < _NARROW * squares[end - 1])
     return turn, finished

@@ -39,7 +39,7 @@ class Size(NamedTuple):
         order = self.order(solver)
         kept = self.wanted if isinstance(self.wanted, int) else min(self.rows, self.features)
         if solver in ("svd", "rescaled"):
-            return 96 * order * self.features
+            return 112 * order * self.features
         densified = solver == "gram" and self.stored is not None
         return 8 * (5 * order**2 + (kept + densified * self.rows) * self.features)
 

@@ -18,8 +18,7 @@ def rescaled(problem: Problem) -> Spectrum:
     """Decompose with the features scaled alike, and go back to the data for faint directions."""
     sizes = problem.restricted(problem.sizes)
     Size(problem.count, len(sizes), None).require_room("rescaled")
-    scaled = problem.restricted(problem.covariance()) / sizes / sizes[:, None]
-    values, vectors = eigh(scaled)
+    values, vectors = eigh(problem.restricted(problem.covariance()) / sizes / sizes[:, None])
     error = float((problem.restricted(problem.uncertainty()) / sizes**2).max())
     error += FLOAT64_ERROR * float(values[0])
     floor = problem.promise.floor**2
