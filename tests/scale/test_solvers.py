@@ -209,3 +209,28 @@ def test_krylov_finds_all_of_a_cluster_wider_than_its_block(rng, dtype, gap):
         model = ew.PCA(17, solver="krylov", random_state=seed).fit(X)
         assert model.solver_ == "krylov"
         assert_close(model.explained_variance_, variances[:17], 1e-5)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_scores_of_sparse_rows_are_those_of_dense_ones(rng, standardize, dtype):
+    X = rng.random((300, 120)) * (rng.random((300, 120)) < 0.05)
+    X[:, 0], X[:, 1] = X[:, 0] + 1e4, 0
+    model = ew.PCA(4, standardize=standardize).fit(X)
+    X[:20] = model.inverse_transform(model.transform(X[:20]))  # whose terms cancel
+    X[:20, 5] += 1e-4
+    X = X.astype(dtype)
+    rows, wide = sparse.csr_array(X), X.astype("f8")
+    ratios = model.reconstruction_error(rows) / model.reconstruction_error(wide)
+    assert_close(ratios, np.ones(300), 1e-9)
+    assert_close(model.explained_variance_score(rows), model.explained_variance_score(wide), dtype)
+    if not standardize:
+        assert_close(model.score_samples(rows), model.score_samples(wide), dtype)
+
+
+def test_scores_of_sparse_rows_expand_none(rng, monkeypatch):
+    X = sparse.random_array((2000, 5000), density=0.002, rng=rng, format="csr")
+    model = ew.PCA(5).fit(X)
+    monkeypatch.setattr(sparse.csr_array, "toarray", None)
+    assert_close(model.reconstruction_error(X).sum() / 1999, model.truncation_error_, 1e-9)
+    assert_close(model.explained_variance_score(X), model.explained_variance_ratio_.sum(), 1e-9)

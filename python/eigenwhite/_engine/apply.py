@@ -10,11 +10,12 @@ from .._data.table import Table
 from .._data.values import RESULT
 from .._data.writer import Read, Step, checked_output, refuse, write
 from .._types import FLOAT64, Array, Floats, Shape
-from .affine import Affine, diagonal_map
-from .operand import product
-from .sparse import padded, shifted, sparse_product
+from .affine import Affine, Linear, diagonal_map
+from .operand import materialize, product
+from .sparse import padded, shifted, sparse_product, squared_rows
 
 _BLOCK_VALUES = 1 << 20
+_CANCELLED = 1e-4
 
 
 def _sparse_step(affine: Affine) -> Step:
@@ -34,6 +35,35 @@ def _sparse_step(affine: Affine) -> Step:
             biases[key] = bias if affine.bias is None else bias + affine.bias
         products = sparse_product(block, matrix)[:, :outputs]
         return finish._replace(bias=biases[key]).apply(products, 1, target)
+
+    return step
+
+
+def _sparse_lengths(affine: Affine) -> Step:
+    """‖y·d + c·L‖² = ‖y·d‖² + c·(2·L·(y·d) + L·Lᵀ·c), with c = y·first, which leaves x sparse."""
+    assert affine.first is not None and affine.diagonal is not None
+    diagonal, count = affine.diagonal, affine.first.outputs
+    first, last = materialize(affine.first.operand), materialize(affine.last.operand)
+    if affine.scale is not None:
+        first *= affine.scale[:, None]
+    second = product(first, product(last, last.T), onto=2 * (last * diagonal).T)
+    both = Affine(Linear(np.hstack([first, second])), None, affine.shift, affine.shift_low)
+    project, dense = _sparse_step(both) if count else None, affine._replace(lengths=True)
+
+    def step(rows: slice, block: Any, target: Array) -> bool:
+        terms = np.empty((len(target), 2 * count))
+        if project and not project(rows, block, terms):
+            return False
+        squares, sizes = squared_rows(*shifted(block, affine.shift, affine.shift_low), diagonal)
+        target[:] = squares + np.einsum("ij,ij->i", terms[:, :count], terms[:, count:])
+        # A sample whose terms nearly cancel is expanded, and measured directly.
+        unsure = np.flatnonzero(~(target >= _CANCELLED * sizes) | np.isinf(target))
+        for part in np.array_split(unsure, 1 + len(unsure) * len(diagonal) // _BLOCK_VALUES):
+            lengths = np.empty(len(part))
+            if len(part) and not dense.apply(block[part].toarray().astype(float), 1, lengths):
+                return False
+            target[part] = lengths
+        return True
 
     return step
 
@@ -80,6 +110,12 @@ def squared_lengths(affine: Affine, table: Table) -> Any:
     """The squared length of the map of each sample, in the shape that the samples lie in."""
     lengths = np.empty(table.rows)
     step, most, read = _route(affine._replace(lengths=True), table)
+    if table.is_sparse and affine.first is not None and affine.diagonal is not None:
+        step, most, read = (
+            _sparse_lengths(affine),
+            _BLOCK_VALUES // max(16, affine.first.outputs),
+            table.sparse_blocks,
+        )
     for _, rows, block in read(most):
         if not step(rows, block, lengths[rows].reshape(block.shape[: table.split])):
             refuse(table, FLOAT64)

@@ -63,6 +63,16 @@ def shifted(matrix: Any, shift: Floats | None, low: Floats | None) -> tuple[Any,
 
 
 @np.errstate(all="ignore")
+def squared_rows(matrix: Any, shift: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    """‖(row − shift)·scale‖² for each row, and the size of the terms that it is the sum of."""
+    columns, blank = matrix.indices, np.square(shift * scale)
+    changes = np.square((matrix.data - shift[columns]) * scale[columns]) - blank[columns]
+    rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+    squares = blank.sum() + np.bincount(rows, changes, matrix.shape[0])
+    return squares, squares + blank.sum()
+
+
+@np.errstate(all="ignore")
 def column_moments(
     matrix: Any, weights: Floats | None, total: float
 ) -> tuple[Floats, Floats, Floats]:
