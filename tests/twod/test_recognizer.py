@@ -1,3 +1,4 @@
+import copy
 import enum
 
 import eigenwhite as ew
@@ -192,3 +193,29 @@ def test_a_foreign_reducer_cannot_be_saved(people, tmp_path):
     model = ew.Recognizer(FunctionTransformer()).fit(*people)
     with pytest.raises(TypeError, match="can't hold without pickle"):
         model.save(tmp_path / "model")
+
+
+def test_enrolling_one_sample_does_not_copy_the_gallery(rng):
+    X = rng.random((50_000, 20))
+    model = ew.Recognizer(ew.PCA()).fit(X, np.arange(len(X))).partial_fit(X[:1], [-1])
+    new = rng.random((1, 20))
+    assert peak_bytes(lambda: model.partial_fit(new, [-2]).predict(new)) < X.nbytes
+    assert peak_bytes(lambda: model.partial_fit(X[:1], [-3])) < 1e5
+    assert model.predict(new) == [-2]
+
+
+def test_copies_of_a_recognizer_grow_apart(rng):
+    X = rng.random((43, 5))
+    first = ew.Recognizer(ew.PCA()).fit(X[:40], ["old"] * 40).partial_fit(X[40:41], ["a"])
+    second = copy.copy(first)
+    first.partial_fit(X[41:42], ["b"]), second.partial_fit(X[42:], ["c"])
+    first.partial_fit(X[42:], ["a longer name"])
+    assert first.predict(X[40:]).tolist() == ["a", "b", "a longer name"]
+    assert second.labels_[40:].tolist() == second.predict(X[[40, 42]]).tolist() == ["a", "c"]
+
+
+def test_many_neighbours_vote(rng):
+    X, y = rng.random((900, 3)), rng.integers(0, 7, 900)
+    model = ew.Recognizer(ew.PCA(), n_neighbors=300).fit(X, y)
+    rows = y[model.kneighbors(X[:40])[1]].tolist()
+    assert model.predict(X[:40]).tolist() == [max(row, key=row.count) for row in rows]

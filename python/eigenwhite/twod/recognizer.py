@@ -8,42 +8,15 @@ import numpy as np
 
 from .._base import Estimator, TableTransformer
 from .._data import arguments
-from .._data.labels import checked_labels, encoded, family, joined
+from .._data.labels import checked_labels, family
 from .._data.layout import Layout
 from .._data.table import Table
-from .._data.values import as_array, readable, repeat_counts, require_finite
+from .._data.values import repeat_counts
 from .._io.schema import Part, require
 from .._types import Array, Data, Floats
 from ._estimator import StackTransformer
+from ._gallery import Gallery
 from ._neighbours import nearest
-
-
-@dataclass
-class Gallery:
-    reducer: Any  # fitted
-    features: Array  # as `grouped` gives them
-    classes: Array
-    codes: Array  # each sample's place in `classes`
-
-    def grouped(self, features: Data, metric: str) -> Array:
-        """As (sample, group, value), where a group is a column, or all the features."""
-        features = readable(as_array(features, "The reducer's output"), "The reducer's output")
-        require_finite(features, "The reducer's output")
-        if isinstance(self.reducer, StackTransformer):
-            layout, shape = self.reducer._fitted._layout, self.reducer._fitted._result_shape
-            features = layout.as_planes(features.reshape(-1, *shape), shape)
-        if metric == "columns" and features.ndim > 2:
-            features = np.moveaxis(features, -1, 1)
-        else:
-            features = features[:, np.newaxis]
-        features = features.reshape(*features.shape[:2], np.prod(features.shape[2:], dtype=int))
-        if metric != "cosine":
-            return features
-        # Between unit vectors, 1 − cos is half the squared distance. A vector of zeros gets a
-        # direction of its own, at right angles to all the others.
-        lengths = np.sqrt(np.einsum("ijk,ijk->ij", features, features, dtype=float))[..., None]
-        unit = features / np.where(lengths > 0, lengths, 1)
-        return np.concatenate([unit, lengths == 0], 2, dtype=np.result_type(features, "f4"))
 
 
 def _converted_once(X: Data, table: Table, reducer: Any) -> Data:
@@ -81,7 +54,9 @@ class Recognizer(Estimator[Gallery], kind="Recognizer"):
     }
     _schema: ClassVar = {
         "summary": type(None),
-        "solution": Part(Gallery, reducer=object, features="*N G V", classes="*K", codes="*N"),
+        "solution": Part(
+            Gallery.of_codes, reducer=object, features="*N G V", classes="*K", codes="*N"
+        ),
     }
 
     def fit(self, X: Data, y: Data = None) -> Self:
@@ -106,7 +81,7 @@ class Recognizer(Estimator[Gallery], kind="Recognizer"):
                 f"{type(reducer).__name__} didn't read X of shape {table.shape} as {count} "
                 "samples. Reshape flat rows to images first."
             )
-        fitted._solved = gallery = Gallery(reducer, np.empty(0), *encoded(labels))
+        fitted._solved = gallery = Gallery(reducer, np.empty(0), labels.copy())
         gallery.features = gallery.grouped(features, fitted.metric)
         fitted._layout = Layout(tuple(shape), None, len(table.shape), table.labels, table.named)
         return self._adopt(fitted)
@@ -124,9 +99,7 @@ class Recognizer(Estimator[Gallery], kind="Recognizer"):
             labels = checked_labels(y, len(features))
             if len(features) == 0:
                 return self
-            labels = joined(old.classes[old.codes], labels)
-            features = np.concatenate([old.features, features])
-            fitted._solved = Gallery(old.reducer, features, *encoded(labels))
+            fitted._solved = old.extended(features, labels)
             return self._adopt(fitted)
 
     @classmethod
@@ -135,7 +108,6 @@ class Recognizer(Estimator[Gallery], kind="Recognizer"):
         if fitted := model._state:
             gallery, example = fitted._solution, np.zeros((1, *fitted._layout.sample_shape))
             require(fitted._features(example).shape[1:] == gallery.features.shape[1:], "features")
-            require(len(np.bincount(gallery.codes)) == len(gallery.classes), "classes")
         return model
 
     def _features(self, X: Data) -> Array:
@@ -163,10 +135,7 @@ class Recognizer(Estimator[Gallery], kind="Recognizer"):
     def predict(self, X: Data) -> Array:
         """A label for each sample. One unbatched image gives an array of one."""
         fitted = self._fitted
-        gallery = fitted._solution
-        codes = gallery.codes[fitted.kneighbors(X)[1]]
-        votes = [(codes == codes[:, [rank]]).sum(axis=1) for rank in range(codes.shape[1])]
-        return gallery.classes[codes[np.arange(len(codes)), np.argmax(votes, axis=0)]]
+        return fitted._solution.voted(fitted.kneighbors(X)[1])
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """The share of the samples that are labelled right."""
@@ -193,8 +162,7 @@ class Recognizer(Estimator[Gallery], kind="Recognizer"):
     @property
     def labels_(self) -> Array:
         """The label of each gallery sample, which the indices from `kneighbors` refer to."""
-        gallery = self._solution
-        return gallery.classes[gallery.codes]
+        return self._solution.labels.copy()
 
     @property
     def n_features_in_(self) -> int:
