@@ -246,3 +246,27 @@ def test_a_nearly_symmetric_matrix_is_not_taken_for_one():
     C[30, 30] += 1e-9
     kl = ew.KLExpansion.from_covariance(C)
     assert np.abs(kl.modes_.T * kl.eigenvalues_ @ kl.modes_ - C).max() < 1e-12
+
+
+@pytest.mark.parametrize("power", [1, 2])
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        Exponential(1e-3, 3.0),
+        Exponential(6e-5),
+        Gaussian(4e-3),
+        Matern(1e-3, 1.5),
+    ],
+    ids=str,
+)
+def test_a_short_kernel_takes_few_steps(monkeypatch, kernel, power):
+    points = np.linspace(0.2, 1, 700) ** power
+    orders, decompose = [], ew._native.decompose
+    monkeypatch.setattr(
+        ew._native, "decompose", lambda *a: orders.append(len(a[0])) or decompose(*a)
+    )
+    kl = ew.KLExpansion.from_kernel(kernel, points, 8)
+    assert max(orders, default=0) < 100
+    matrix = kernel(points[:, None], points) * kl.weights_
+    assert_close(kl.eigenvalues_, np.sort(np.linalg.eigvals(matrix).real)[:-9:-1], 1e-10)
+    assert_close(kl.modes_ @ matrix.T, kl.eigenvalues_[:, None] * kl.modes_, 1e-9)

@@ -19,7 +19,7 @@ from .._engine.spectrum import Eigenvalues
 from .._engine.task import Task
 from .._types import Array, Floats
 from ..covariances import Covariance
-from . import _operators
+from . import _banded, _operators
 from ._domain import Domain
 from ._mirror import eigh_by_halves
 
@@ -73,20 +73,30 @@ def _decomposed(matrix: Floats, rule: GainRule) -> Modes:
 
 
 def _iterated(
-    apply: Callable[[Floats], Floats], order: int, trace: float, rule: GainRule, fits: bool
+    apply: Callable[[Floats], Floats],
+    order: int,
+    trace: float,
+    rule: GainRule,
+    fits: bool,
+    bound: float | None = None,
 ) -> Modes | None:
-    """None if so many modes are wanted that the dense solver is quicker, and that `fits`."""
+    """None if so many modes are wanted that the dense solver is quicker, and that `fits`.
+
+    Given a `bound`, `apply` is the product with (bound − matrix)⁻¹.
+    """
 
     def wanted(values: Floats) -> int:
         _require_definite(values[-1], values[0])
         return rule.examined(values, trace)
 
     def promising(values: Floats, spent: int) -> bool:
-        return not fits or spent < order / 2
+        return not fits or spent < min(order / 2, order / 8 + 12 * wanted(values) + 150)
 
     search = Search(apply, order, wanted, _BLOCK, 1e-10, matrix_noise(order), promising=promising)
     found = leading_pairs(search, np.random.default_rng(0))
-    return found and _kept(*found, trace, rule)
+    return found and _kept(
+        found[0] if bound is None else bound - 1 / found[0], found[1], trace, rule
+    )
 
 
 def _few(rule: GainRule, order: int) -> bool:
@@ -189,15 +199,18 @@ def of_kernel(kernel: Any, domain: Domain, rule: GainRule) -> Modes:
             factor, probes, _operators.matrix_between(kernel, points[probes], points)
         )
 
-    if _few(rule, order) and (apply := _operators.structured(kernel, domain)):
+    count = rule.n_components if isinstance(rule.n_components, int) else 0
+    if count and _few(rule, order) and (inverse := _banded.inverted(kernel, points, roots, count)):
+        if modes := _iterated(inverse[0], order, trace, rule, fits, inverse[1]):
+            return modes
+    elif _few(rule, order) and (apply := _operators.structured(kernel, domain)):
         if modes := _iterated(lambda rows: apply(rows * roots) * roots, order, trace, rule, fits):
             return modes
     elif (kernel.smooth and order > _DENSE_POINTS) if known else order > _operators.CHECKED_WHOLE:
         factor = _low_rank_factor(
             lambda pivot: _operators.evaluate(kernel, points[pivot, None], points), variances
         )
-        fewest = rule.n_components if isinstance(rule.n_components, int) else 0
-        if factor is not None and len(factor) >= fewest and (known or vouched_for(factor)):
+        if factor is not None and len(factor) >= count and (known or vouched_for(factor)):
             return _of_factor(factor * roots, trace, rule)
     matrix = _operators.dense(kernel, points, 2 if _few(rule, order) else 5, _FEWER)
     matrix *= roots
