@@ -4,46 +4,46 @@ import functools
 import math
 import os
 import resource
-from pathlib import Path
 
 from ._errors import TooLargeError
 
 # Smaller requests aren't worth the system calls.
 _TRIVIAL_BYTES = 1 << 25
-_PROC, _CGROUP = Path("/proc"), Path("/sys/fs/cgroup")
+_PROC, _CGROUP = "/proc", "/sys/fs/cgroup"  # as text, since pathlib is slow to import
 
 
-def _words(path: Path, after: str = "") -> list[str]:
+def _words(path: str, after: str = "") -> list[str]:
     """What follows a key in one of Linux's status files, or nothing where there is none."""
     try:
-        text = path.read_text()
+        with open(path) as file:
+            text = file.read()
     except OSError:
         return []
     return (text.partition(after)[2] if after else text).split()
 
 
 def _kilobytes(name: str, key: str) -> int | None:
-    words = _words(_PROC / name, key)
+    words = _words(f"{_PROC}/{name}", key)
     return 1024 * int(words[0]) if words else None
 
 
 @functools.cache
-def _groups(controller: str) -> list[Path]:
+def _groups(controller: str) -> list[str]:
     """The folders of this process's control group and of all those above it, which bind it too."""
     folders = []
-    for line in _words(_PROC / "self/cgroup"):
+    for line in _words(f"{_PROC}/self/cgroup"):
         _, _, names_and_group = line.partition(":")
         names, _, group = names_and_group.partition(":")
         if controller in names.split(",") or not names:  # version 1, or version 2
-            own = Path(group.lstrip("/"))
-            folders += [_CGROUP / names / part for part in (own, *own.parents)]
-    return [folder for folder in folders if folder.is_dir()]
+            parts = [_CGROUP, names, *filter(None, group.split("/"))]
+            folders += [os.path.join(*parts[:end]) for end in range(2, len(parts) + 1)]
+    return [folder for folder in folders if os.path.isdir(folder)]
 
 
 @functools.cache
 def _group_bytes() -> float:
     files = (
-        g / name for g in _groups("memory") for name in ("memory.max", "memory.limit_in_bytes")
+        f"{g}/{name}" for g in _groups("memory") for name in ("memory.max", "memory.limit_in_bytes")
     )
     return min((int(w) for file in files for w in _words(file) if w.isdigit()), default=math.inf)
 
@@ -53,7 +53,7 @@ def cpu_quota() -> int:
     shares = []
     for group in _groups("cpu"):
         names = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
-        words = [word for name in names for word in _words(group / name)]
+        words = [word for name in names for word in _words(f"{group}/{name}")]
         if words and words[0].isdigit():
             shares.append(math.ceil(int(words[0]) / int(words[1])))
     return min(shares, default=0)

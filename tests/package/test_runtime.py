@@ -32,10 +32,27 @@ def test_an_unknown_instruction_set_is_refused():
 def test_import_is_light():
     loaded = run_python("""
         import sys
-        ew.Whitener().fit_transform(np.random.default_rng(0).random((50, 3)))
+        assert not {"numpy.random", "eigenwhite.images", "eigenwhite.twod"} & set(sys.modules)
+        X = np.random.default_rng(0).random((700, 300))
+        for method in ("zca", "cholesky"):
+            model = ew.Whitener(method)
+            model.inverse_transform(model.fit_transform(X * np.logspace(-6, 6, 300)))
+        assert set(ew.__all__) <= set(dir(ew))
+        [getattr(ew, name) for name in ew.__all__]
         print(*{name.partition(".")[0] for name in sys.modules})
     """).split()
     assert not {"scipy", "sklearn", "tqdm", "pandas", "PIL", "torch", "matplotlib"} & set(loaded)
+
+
+def test_results_do_not_depend_on_what_is_imported():
+    fit = "print(ew.whiten(np.random.default_rng(0).random((700, 300))).sum(axis=0).tolist())"
+    assert run_python(fit) == run_python(f"import scipy.linalg, sklearn; {fit}")
+
+
+def test_a_new_process_loads_every_kind_of_model():
+    files = sorted((Path(__file__).parent / "saved").glob("*.npz"))
+    code = "import sys; print(len([ew.load(path) for path in sys.argv[1:]]))"
+    assert run_python(code, *files) == str(len(files))
 
 
 def test_what_governs_the_threads():
@@ -89,9 +106,9 @@ def test_the_limits_of_nested_control_groups(groups, files, tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     code = """
-        import pathlib, sys
+        import sys
         from eigenwhite import _limits, _native
-        _limits._PROC = _limits._CGROUP = pathlib.Path(sys.argv[1])
+        _limits._PROC = _limits._CGROUP = sys.argv[1]
         _limits._groups.cache_clear()
         _native.set_cpu_quota(1)
         print(_limits.available_bytes(), _limits.cpu_quota(), ew.get_num_threads())
@@ -115,13 +132,13 @@ def test_fork_while_another_thread_fits():
         X = np.random.default_rng(0).random((300, 140))
         def loop():
             while True:
-                ew.Whitener().fit(X)
+                ew.Whitener(solver="svd").fit(X)
         threading.Thread(target=loop, daemon=True).start()
         hung = 0
         for _ in range(300):
             if (child := os.fork()) == 0:
                 signal.alarm(20)
-                os._exit(ew.Whitener().fit(X).rank_ - 140)
+                os._exit(ew.Whitener(solver="svd").fit(X).rank_ - 140)
             hung += os.waitpid(child, 0)[1] != 0
         print(hung)
     """)

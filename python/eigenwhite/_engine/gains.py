@@ -13,7 +13,7 @@ from .spectrum import Eigenvalues
 _SHARE_SLACK = 1e-12
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Gains:
     values: Floats  # one for each component
     active: int  # how many non-null directions have a gain
@@ -23,7 +23,7 @@ class Gains:
     shrinkage: float
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class GainRule:
     n_components: int | float | None = None
     eps: float | str | None = 0.0  # None is "auto", with a warning if that isn't 0

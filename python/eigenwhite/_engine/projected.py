@@ -19,7 +19,7 @@ from .task import Task
 from .whitening import Whitening
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class ProjectedWhitening(Whitening):
     """The spectrum and gains are those of basis·(x − centre)."""
 

@@ -49,7 +49,7 @@ class Weights(NamedTuple):
         return Weights(self.values[rows], self.squares[rows])
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Scatter:
     """The mean of weighted samples, and Σ w(x − mean)(x − mean)ᵀ or just its diagonal."""
 

@@ -14,7 +14,7 @@ _LEFT_OVER = 1e-3
 _CANDIDATES = 64
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Eigenvalues:
     """All that the choice of components and gains depends on."""
 
@@ -45,7 +45,7 @@ class Eigenvalues:
         return max(0.0, self.total - float(self.values[:kept].sum()))
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Spectrum:
     """The covariance of y = (x − mean)·scale, as Σ λᵢ·axesᵢ·axesᵢᵀ."""
 

@@ -50,7 +50,7 @@ class _Waiting(NamedTuple):
         return Tally.multiplied(table, counts, self.half_life)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Tally(Uncached):
     folded: Scatter | None
     ageing: float = 1.0  # the factor on all that came before the folded samples

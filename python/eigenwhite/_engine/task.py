@@ -18,7 +18,7 @@ ITERATIVE = ("krylov", "randomized")
 _ROUNDED_SUM = 0.05
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Task:
     """Which decomposition is wanted."""
 

@@ -19,7 +19,7 @@ from .task import Task
 _ALWAYS_DENSE = 48
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Whitening(Uncached):
     """`form` is "rotate" (the axes, with no gains), "pca", "zca", "cholesky" or "standardize"."""
 

@@ -113,10 +113,3 @@ class Savable(Stored):
         from . import files  # the zip machinery would slow `import eigenwhite`
 
         files.write(self, path)
-
-
-def load(path: File) -> Any:
-    """Read what `save` wrote. A damaged file, or one of a newer format, raises `ValueError`."""
-    from . import files
-
-    return files.read(path)

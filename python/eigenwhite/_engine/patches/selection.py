@@ -20,7 +20,7 @@ class Patches(NamedTuple):
     weights: Floats | None
 
 
-def draw(total: int, count: int, rng: np.random.Generator) -> Array:
+def draw(total: int, count: int, rng: "np.random.Generator") -> Array:
     """`count` distinct numbers below `total`, ascending, with every set equally likely."""
     # Taking each number with one probability leaves geometric gaps, and needs no sort.
     expected = count + 5 * math.sqrt(count) + 5
@@ -33,7 +33,7 @@ def draw(total: int, count: int, rng: np.random.Generator) -> Array:
     return np.delete(drawn, rng.choice(len(drawn), len(drawn) - count, replace=False))
 
 
-def drawn(counts: list[int], most: int, rng: np.random.Generator) -> list[Array | None]:
+def drawn(counts: list[int], most: int, rng: "np.random.Generator") -> list[Array | None]:
     """For pieces with these numbers of patches, the ranks in each of at most so many in all."""
     if most >= sum(counts):
         return [None] * len(counts)

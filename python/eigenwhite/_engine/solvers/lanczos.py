@@ -16,7 +16,7 @@ _MOST_STEPS = 5000
 _CLUSTER = 10
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Search:
     """What to find. Vectors are rows."""
 
@@ -31,7 +31,7 @@ class Search:
     promising: Callable[[Floats, int], bool] = lambda values, spent: True
 
 
-def leading_pairs(search: Search, rng: np.random.Generator) -> tuple[Floats, Floats] | None:
+def leading_pairs(search: Search, rng: "np.random.Generator") -> tuple[Floats, Floats] | None:
     """The wanted eigenvalues, descending, and their vectors, or None if the search was given up."""
     block = min(search.block, search.order)
     while found := _iterate(search, block, rng):
@@ -48,7 +48,9 @@ def leading_pairs(search: Search, rng: np.random.Generator) -> tuple[Floats, Flo
     return found
 
 
-def _iterate(search: Search, block: int, rng: np.random.Generator) -> tuple[Floats, Floats] | None:
+def _iterate(
+    search: Search, block: int, rng: "np.random.Generator"
+) -> tuple[Floats, Floats] | None:
     order = search.order
     basis, projected = np.empty((0, order)), np.empty((0, 0))  # V, and the lower half of V·A·Vᵀ
     fresh = rng.standard_normal((block, order))
@@ -122,7 +124,7 @@ def _remove(basis: Floats, rows: Floats) -> Floats:
 
 
 def _next_block(
-    basis: Floats, rest: Floats, block: int, rounding: float, rng: np.random.Generator
+    basis: Floats, rest: Floats, block: int, rounding: float, rng: "np.random.Generator"
 ) -> Floats:
     """An orthonormal block beyond the basis, which spans `rest` as far as there is room."""
     count = min(block, basis.shape[1] - len(basis))
