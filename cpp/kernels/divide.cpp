@@ -14,6 +14,7 @@ using Eigen::ArrayXd;
 
 constexpr Index kLeafOrder = 16;
 constexpr Index kRowsAtOnce = 1024, kRowsPerTask = 32;
+constexpr Index kNodes = Secular::kNodes, kFewestInterpolated = 640;
 
 Eigenpairs solve_leaf(const ArrayXd& diagonal, const ArrayXd& off_diagonal, Range some) {
   using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, 0, kLeafOrder, kLeafOrder>;
@@ -82,16 +83,11 @@ Merge::Merge(Eigenpairs upper, Eigenpairs lower, double link, double tolerance)
   values_ = ArrayXd::NullaryExpr(n, [&](Index i) { return origins_[i].value; });
 }
 
-// An eigenvector in terms of the mixed vectors.
-void Merge::set_coefficients(const Origin& origin, double* row, ArrayXd& scratch) const {
+// The coefficients of a vector with these entries for the poles, or else with 1 in this column.
+void Merge::set_row(const ArrayXd& entries, Index column, double* row) const {
   std::fill_n(row, mixed_[0].size() + mixed_[1].size(), 0.0);
-  if (columns_[origin.basis] < 0) return;
-  if (origin.root < 0) {
-    row[columns_[origin.basis]] = 1;
-  } else {
-    secular_.vector(origin.root, scratch);
-    for (Index i = 0; i < scratch.size(); ++i) row[pole_columns_[i]] = scratch[i];
-  }
+  for (Index i = 0; i < entries.size(); ++i) row[pole_columns_[i]] = entries[i];
+  if (column >= 0) row[column] = 1;
   for (auto turn = rotations_.rbegin(); turn != rotations_.rend(); ++turn) {
     const double a = row[turn->first], b = row[turn->second];
     row[turn->first] = turn->cosine * a + turn->sine * b;
@@ -99,30 +95,109 @@ void Merge::set_coefficients(const Origin& origin, double* row, ArrayXd& scratch
   }
 }
 
+Merge::Band Merge::set_coefficients(Range rows, bool may_interpolate, double* coefficients,
+                                    double* far, double* weights) const {
+  const Index split = mixed_[0].size(), width = split + mixed_[1].size(), poles = secular_.size();
+  Index lowest = poles, highest = -1;
+  for (Index i = rows.first; i < rows.end(); ++i) {
+    const Index root = origins_[i].root;
+    if (root >= 0) lowest = std::min(lowest, root), highest = std::max(highest, root);
+  }
+  Secular::Interval interval{0, 0, {0, poles}};
+  if (may_interpolate && lowest < highest)
+    interval = secular_.interval_of({lowest, highest + 1 - lowest});
+  Band band{rows, interval.near.size < poles - 2 * kNodes, {}};
+  ArrayXd entries, used = ArrayXd::Zero(width);
+  for (Index node = 0; band.interpolated && node < kNodes; ++node) {
+    secular_.far_entries(interval, node, entries);
+    set_row(entries, -1, far + node * width);
+  }
+  if (may_interpolate) std::fill_n(weights, rows.size * kNodes, 0.0);
+  if (may_interpolate && !band.interpolated) std::fill_n(far, kNodes * width, 0.0);
+  for (Index i = 0; i < rows.size; ++i) {
+    const Origin& origin = origins_[rows.first + i];
+    double* const row = coefficients + i * width;
+    if (origin.root < 0) {
+      set_row({}, columns_[origin.basis], row);
+    } else {
+      const double factor = secular_.vector(origin.root, entries);
+      if (band.interpolated) {
+        secular_.node_weights(interval, origin.root, factor, weights + i * kNodes);
+        entries.head(interval.near.first) = 0, entries.tail(poles - interval.near.end()) = 0;
+      }
+      set_row(entries, -1, row);
+    }
+    if (may_interpolate) used += Eigen::Map<ArrayXd>(row, width).abs();
+  }
+  for (const int half : {0, 1}) {
+    Index first = 0, end = mixed_[half].size();
+    while (may_interpolate && first < end && used[half * split + first] == 0) ++first;
+    while (may_interpolate && first < end && used[half * split + end - 1] == 0) --end;
+    band.used[half] = {first, end - first};
+  }
+  return band;
+}
+
+// rows = coefficients * the mixed vectors, or that is added `onto` them.
+void Merge::multiply(const double* coefficients, Index count, const Range* used, bool onto,
+                     double* rows) const {
+  const Index split = mixed_[0].size(), width = split + mixed_[1].size();
+  for (const int half : {0, 1}) {
+    const Index order = halves_[half].values.size();
+    const auto [first, depth] = used[half];
+    const std::int64_t* const picks = mixed_[half].data() + first;
+    Samples basis = matrix_at(halves_[half].vectors.data(), order, order, order);
+    if (depth > 0 && picks[depth - 1] - picks[0] >= depth) {
+      basis.picks = picks, basis.picked = depth;
+    } else {
+      basis.data = basis.at(depth > 0 ? picks[0] : 0, 0), basis.rows = {depth, order * basis.item};
+    }
+    const Samples out =
+        matrix_at(rows + half * halves_[0].values.size(), count, order, values_.size());
+    Projection job{{matrix_at(coefficients + half * split + first, count, depth, width)}, {basis}};
+    if (onto) job.addend = Operand{out};
+    project<double>(job, out);
+  }
+}
+
 void Merge::vectors(Index count, double* rows) const {
   const Index n = values_.size(), first = halves_[0].values.size();
-  const Index width = mixed_[0].size() + mixed_[1].size();
-  const Range wanted{0, count};
-  const Index height = even_piece(count, kRowsAtOnce, 1);
+  const Range all[2] = {{0, Index(mixed_[0].size())}, {0, Index(mixed_[1].size())}};
+  const Index width = all[0].size + all[1].size, height = even_piece(count, kRowsAtOnce, 1);
+  // A taller band has more near poles, and shorter ones need more rows of far entries in all.
+  const Index best = static_cast<Index>(std::sqrt(kNodes * secular_.size() / 2));
+  const bool interpolating = secular_.size() >= kFewestInterpolated && count >= 2 * best;
+  const Index band_rows = interpolating ? even_piece(height, best, 8) : kRowsPerTask;
+  const Index nodes = interpolating ? kNodes : 0, most = nodes * ceil_div(height, band_rows);
   Buffer<double> buffer;
-  double* const coefficients = buffer.reserve(height * width);
+  double* const coefficients = buffer.reserve(height * (width + nodes) + most * (width + n));
+  double *const weights = coefficients + height * width, *const far = weights + height * nodes,
+                *const shared = far + most * width;
+  const Range wanted{0, count};
   for (Index part = 0; part < wanted.pieces(height); ++part) {
     const Range some = wanted.piece(part, height);
-    const int workers = eager_workers_for(4.0 * some.size * width);
-    parallel_for(some.pieces(kRowsPerTask), workers, [&](Index task, int) {
-      ArrayXd scratch;
-      const Range mine = some.piece(task, kRowsPerTask);
-      for (Index i = mine.first; i < mine.end(); ++i)
-        set_coefficients(origins_[i], coefficients + (i - some.first) * width, scratch);
+    std::vector<Band> bands(some.pieces(band_rows));
+    parallel_for(bands.size(), eager_workers_for(4.0 * some.size * width), [&](Index b, int) {
+      bands[b] = set_coefficients(some.piece(b, band_rows), interpolating,
+                                  coefficients + b * band_rows * width, far + b * nodes * width,
+                                  weights + b * band_rows * nodes);
     });
-    for (const int half : {0, 1}) {
-      const Index order = halves_[half].values.size(), depth = mixed_[half].size();
-      Samples basis = matrix_at(halves_[half].vectors.data(), order, order, order);
-      if (depth == 0) basis.rows = {0, 0};
-      if (0 < depth && depth < order) basis.picks = mixed_[half].data(), basis.picked = depth;
-      const double* const left = coefficients + half * mixed_[0].size();
-      project<double>({{matrix_at(left, some.size, depth, width)}, {basis}},
-                      matrix_at(rows + some.first * n + half * first, some.size, order, n));
+    if (!interpolating) {
+      multiply(coefficients, some.size, all, false, rows + some.first * n);
+      continue;
+    }
+    multiply(far, bands.size() * kNodes, all, false, shared);
+    for (std::size_t b = 0; b < bands.size(); ++b) {
+      const Band& band = bands[b];
+      double* const out = rows + band.rows.first * n;
+      if (band.interpolated) {
+        project<double>(
+            {{matrix_at(weights + b * band_rows * kNodes, band.rows.size, kNodes, kNodes)},
+             {matrix_at(shared + b * kNodes * n, kNodes, n, n)}},
+            matrix_at(out, band.rows.size, n, n));
+      }
+      multiply(coefficients + b * band_rows * width, band.rows.size, band.used, band.interpolated,
+               out);
     }
   }
   for (Index i = 0; i < count; ++i) {

@@ -38,7 +38,19 @@ class Merge {
     double cosine, sine;
   };
 
-  void set_coefficients(const Origin& origin, double* row, Eigen::ArrayXd& scratch) const;
+  // Some consecutive eigenvectors, as coefficients of the mixed vectors. If `interpolated`, those
+  // of the far poles are left out, and come from weights on a few rows that all of them share.
+  struct Band {
+    Range rows;
+    bool interpolated;
+    Range used[2];  // of each half's mixed vectors
+  };
+
+  Band set_coefficients(Range rows, bool may_interpolate, double* coefficients, double* far,
+                        double* weights) const;
+  void set_row(const Eigen::ArrayXd& entries, Index column, double* row) const;
+  void multiply(const double* coefficients, Index count, const Range* used, bool onto,
+                double* rows) const;
 
   Eigenpairs halves_[2];
   Eigen::ArrayXd values_;

@@ -15,6 +15,20 @@ constexpr double kRoundoff = 0x1p-53;
 constexpr int kMostSteps = 200;  // about 4 are usual, and halving alone would need fewer than this
 constexpr Index kRootsPerTask = 64;
 
+using Nodes = Eigen::Array<double, Secular::kNodes, 1>;
+
+// In (-1, 1), with their barycentric weights.
+const struct Chebyshev {
+  Nodes nodes, weights;
+
+  Chebyshev() {
+    for (Index i = 0; i < nodes.size(); ++i) {
+      const double angle = EIGEN_PI * (i + 0.5) / nodes.size();
+      nodes[i] = std::cos(angle), weights[i] = std::sin(i % 2 ? -angle : angle);
+    }
+  }
+} kChebyshev;
+
 // Some of f's terms at origin + offset, and their derivative.
 struct Terms {
   double sum, slope;
@@ -100,9 +114,34 @@ void Secular::refit(Range some, const ArrayXd& z) {
   z_.segment(some.first, some.size) = squares.sqrt() * z.segment(some.first, some.size).sign();
 }
 
-void Secular::vector(Index j, ArrayXd& result) const {
+double Secular::vector(Index j, ArrayXd& result) const {
   result = z_ / ((poles_ - origins_[j]) - offsets_[j]);
-  result *= 1 / result.matrix().norm();
+  const double factor = 1 / result.matrix().norm();
+  result *= factor;
+  return factor;
+}
+
+// A far pole is two radii from the middle, so each node gains a factor of 2 + sqrt(3).
+Secular::Interval Secular::interval_of(Range roots) const {
+  const Index last = roots.end() - 1;
+  const double origin = poles_[roots.first];
+  const double radius = ((origins_[last] - origin) + offsets_[last]) / 2;
+  const Index first = (poles_ - origin < -radius).count();
+  return {origin, radius, {first, (poles_ - origin <= 3 * radius).count() - first}};
+}
+
+void Secular::far_entries(const Interval& interval, Index node, ArrayXd& result) const {
+  result = z_ / ((poles_ - interval.origin) - interval.radius * (1 + kChebyshev.nodes[node]));
+  result.segment(interval.near.first, interval.near.size) = 0;
+}
+
+// The barycentric formula. A root that falls on a node is moved by far less than rounding.
+void Secular::node_weights(const Interval& interval, Index j, double factor,
+                           double* weights) const {
+  const double place = ((origins_[j] - interval.origin) + offsets_[j]) / interval.radius - 1;
+  Eigen::Map<Nodes> terms(weights);
+  terms = kChebyshev.weights / ((place - kChebyshev.nodes) + 1e-100);
+  terms *= factor / terms.sum();
 }
 
 }  // namespace eigenwhite

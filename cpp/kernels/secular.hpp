@@ -13,9 +13,23 @@ class Secular {
   Secular() = default;
   Secular(Eigen::ArrayXd poles, const Eigen::ArrayXd& z);
 
+  Index size() const { return poles_.size(); }
   double value(Index j) const { return origins_[j] + offsets_[j]; }
-  // The unit eigenvector for value(j).
-  void vector(Index j, Eigen::ArrayXd& result) const;
+  // The unit eigenvector for value(j) is z_i / (pole_i - value(j)) times the factor returned.
+  double vector(Index j, Eigen::ArrayXd& result) const;
+
+  // Over an interval that holds some neighbouring roots, the entries for poles far from it are
+  // smooth in the root. Their values at this many Chebyshev nodes give them all, to rounding.
+  static constexpr Index kNodes = 28;
+  struct Interval {
+    double origin, radius;  // it runs from the origin, for two radii
+    Range near;             // the poles that aren't far
+  };
+  Interval interval_of(Range roots) const;
+  // z_i / (pole_i - the node) for the far poles, and 0 for the near ones.
+  void far_entries(const Interval& interval, Index node, Eigen::ArrayXd& result) const;
+  // The kNodes weights that interpolate at root j, times a factor.
+  void node_weights(const Interval& interval, Index j, double factor, double* weights) const;
 
  private:
   void find_root(Index j, const Eigen::ArrayXd& squares);

@@ -74,6 +74,18 @@ def test_hard_matrices(rng, kind, order, count, scale):
     assert_close(vectors @ matrix, expected[:count, None] * vectors, 1e-13)
 
 
+@pytest.mark.parametrize("kind", [*HARD, "power law", "two clusters"])
+def test_orders_at_which_far_poles_are_interpolated(rng, kind):
+    spectra = {"power law": np.arange(1, 761) ** -2.0, "two clusters": rng.random(760) * 1e-9}
+    spectra["two clusters"][::2] += 1
+    matrix = HARD[kind](rng, 760) if kind in HARD else rotated(rng, spectra[kind])
+    matrix = (matrix + matrix.T) / 2
+    values, vectors = eigh(matrix)
+    assert_close(values, np.linalg.eigvalsh(matrix)[::-1], 1e-13)
+    assert_close(vectors @ vectors.T, np.eye(760), 1e-13)
+    assert_close(vectors @ matrix, values[:, None] * vectors, 1e-13)
+
+
 @pytest.mark.parametrize("count", [701, 50])
 def test_a_reduction_on_several_threads(rng, threads, count):
     spectrum = np.linspace(3, -1, 701)
