@@ -45,6 +45,7 @@ function(add_kernels isa)
     cpp/bindings/eigh.cpp
     cpp/bindings/images.cpp
     cpp/bindings/module.cpp
+    cpp/bindings/project.cpp
     cpp/bindings/views.cpp
     cpp/bindings/whiten.cpp
     cpp/kernels/blend.cpp

@@ -7,16 +7,14 @@
 #include "bindings/eigh.hpp"
 #include "bindings/gil.hpp"
 #include "bindings/images.hpp"
+#include "bindings/project.hpp"
 #include "bindings/views.hpp"
 #include "bindings/whiten.hpp"
-#include "kernels/digits.hpp"
 #include "kernels/microkernel.hpp"
 #include "kernels/moments.hpp"
-#include "kernels/project.hpp"
 #include "kernels/scatter_times.hpp"
 #include "kernels/sparse.hpp"
 #include "kernels/survey.hpp"
-#include "runtime/buffer.hpp"
 
 // threadpoolctl finds these through the module's file name.
 extern "C" {
@@ -120,78 +118,6 @@ Doubles bind_gram(const py::tuple& samples, const std::string& products) {
   return matrix;
 }
 
-template <class T>
-py::array_t<T> packed_as(const Operand& right) {
-  const Index size = packed_size<T>(right.rows(), right.features());
-  T* const values = static_cast<T*>(allocate_long_lived(size * sizeof(T)));
-  py::array_t<T> packed(size, values, py::capsule(values, std::free));
-  const WithoutGil released;
-  pack(right, values);
-  return packed;
-}
-
-py::array bind_pack(const py::tuple& right, bool float64) {
-  if (float64) return packed_as<double>(operand_of(right));
-  return packed_as<float>(operand_of(right));
-}
-
-py::tuple bind_pack_digits(const py::tuple& weights, py::handle row_scales, py::handle steps,
-                           py::handle centre, Index lag, double share) {
-  const Operand right = operand_of(weights);
-  const double *const scales = doubles_of(row_scales, right.rows()),
-                      *const sizes = doubles_of(steps, right.features()),
-                      *const centres = doubles_of(centre, right.rows());
-  require(scales && sizes && centres && right.rows() > 0 && right.features() > 0,
-          "there are no weights");
-  require(0 < lag && lag <= Feedback::kMostLag && std::abs(share) <= 1, "no such feedback");
-  const Digits* digits;
-  {
-    const WithoutGil released;
-    digits = new Digits(right, scales, sizes, centres, {lag, share});
-  }
-  const py::capsule kept(digits, [](void* old) { delete static_cast<Digits*>(old); });
-  return py::make_tuple(kept, digits->cost());
-}
-
-template <bool Lengths>
-bool bind_project(const py::tuple& left, const py::tuple& right, py::handle packed,
-                  py::handle addend, py::handle bias, py::handle result, Index split, bool float64,
-                  double clip, bool normalize) {
-  const Samples out = output_of(result, split);
-  Projection job{operand_of(left), operand_of(right)};
-  const Index n = out.rows.size(), k = Lengths ? job.right.features() : out.features.size();
-  require(
-      job.left.rows() == n && job.left.features() == job.right.rows() && job.right.features() == k,
-      "the operands' shapes don't match");
-  require(Lengths ? out.dtype == Dtype::f64 && out.features.size() == 1 && k > 0
-                  : float64 || out.dtype == Dtype::f32,
-          "the output doesn't suit the arithmetic");
-  job.lengths = Lengths;
-  if (py::isinstance<py::capsule>(packed)) {
-    job.digits = packed.cast<py::capsule>().get_pointer<Digits>();
-    require(!float64 && job.left.samples.item == 1 && job.digits->inputs() == job.right.rows() &&
-                job.digits->outputs() == k,
-            "the digits don't match");
-  } else if (!packed.is_none()) {
-    const Samples panels = samples_of(packed, 0);
-    require(panels.dtype == (float64 ? Dtype::f64 : Dtype::f32) &&
-                panels.features.size() == (float64 ? packed_size<double>(job.right.rows(), k)
-                                                   : packed_size<float>(job.right.rows(), k)),
-            "the packed weights don't match");
-    job.packed = panels.data;
-  }
-  if (!addend.is_none()) {
-    job.addend = operand_of(addend.cast<py::tuple>());
-    require(job.addend->rows() == n && job.addend->features() == k, "the addend doesn't match");
-  }
-  job.bias_rows = rows_in(bias, k);
-  job.bias = doubles_of(bias, job.bias_rows * k);
-  job.clip = clip;
-  job.normalize = normalize;
-  const WithoutGil released;
-  return float64 ? project<double>(job, out) : project<float>(job, out);
-}
-
 void bind_sparse_product(const py::array& values, const py::array& columns, const py::array& starts,
                          const Doubles& right, Doubles out) {
   const Index rows = out.shape(0), count = out.shape(1), size = values.size();
@@ -242,15 +168,12 @@ PYBIND11_MODULE(EIGENWHITE_MODULE, module) {
   module.def("scatter", bind_scatter);
   module.def("scatter_times", bind_scatter_times);
   module.def("gram", bind_gram);
-  module.def("pack", bind_pack);
-  module.def("pack_digits", bind_pack_digits);
-  module.def("project", bind_project<false>);
-  module.def("project_lengths", bind_project<true>);
   module.def("sparse_product", bind_sparse_product, py::arg(), py::arg(), py::arg(), py::arg(),
              py::arg().noconvert());
   module.def("limit_this_thread", limit_this_thread);
   define_eigensolver_kernels(module);
   define_image_kernels(module);
+  define_projections(module);
   define_whiten(module);
   module.def("get_num_threads", num_threads);
   module.def("set_num_threads", set_num_threads);

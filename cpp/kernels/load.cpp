@@ -112,7 +112,7 @@ Lookahead::Lookahead(const Samples& samples, Range rows, Range features, Index s
 }
 
 template <class T>
-Loader<T>::Loader(const Operand& operand)
+Loader<T>::Loader(const Operand& operand, const Loader* alike)
     : samples_(operand.samples),
       by_column_(samples_.column_major() && !operand.preparation),
       lines_(by_column_ ? samples_.transposed() : samples_),
@@ -122,7 +122,11 @@ Loader<T>::Loader(const Operand& operand)
     unprepared_ = std::make_unique<Loader>(
         Operand{samples_, preparation_->shift, nullptr, preparation_->scale});
   }
-  if (operand.shift || operand.scale) set_terms(operand);
+  if (alike) {
+    shift_ = alike->shift_, offset_ = alike->offset_, scale_ = alike->scale_;
+  } else if (operand.shift || operand.scale) {
+    set_terms(operand);
+  }
 }
 
 template <class T>

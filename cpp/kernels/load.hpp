@@ -44,7 +44,8 @@ struct LoadScratch {
 template <class T>
 class Loader {
  public:
-  explicit Loader(const Operand& operand);
+  // `alike` may lend its shifts and scales, if it outlives this and they are the same, in one row.
+  explicit Loader(const Operand& operand, const Loader* alike = nullptr);
 
   // tile(i, j) = operand(rows.first + i, features.first + j). Rows are `stride` apart, and each
   // is padded with zeros to a whole number of packets.

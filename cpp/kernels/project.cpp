@@ -59,7 +59,7 @@ class Projector {
   Projector(const Projection& job, const Samples& out)
       : job_(job),
         out_(out),
-        left_(job.left),
+        left_(job.left, static_cast<const Loader<T>*>(job.alike)),
         rows_{0, job.left.rows()},
         depth_{0, job.left.features()},
         columns_{0, job.right.features()},

@@ -22,7 +22,8 @@ struct Projection {
   Index bias_rows = 1;
   double clip = std::numeric_limits<double>::infinity();
   bool normalize = false;
-  bool lengths = false;  // out is N x 1, for the squared length of each row of that result
+  bool lengths = false;         // out is N x 1, for the squared length of each row of that result
+  const void* alike = nullptr;  // a Loader<T> with `left`'s terms, if the caller has kept one
   const Digits* digits = nullptr;  // in place of `right`, for 8-bit samples and float32 results
 };
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
+import numpy as np
+
 from ._engine.operand import Operand
 from ._types import Array, Floats
 
@@ -65,6 +67,19 @@ def project(
     """
 
 project_lengths = project  # but `out` is float64, for each result's squared length
+
+def projector(
+    left: Operand,
+    right: Operand,
+    packed: Array | None,
+    bias: Floats | None,
+    result: np.dtype[Any],
+    float64: bool,
+    clip: float,
+    normalize: bool,
+    /,
+) -> Callable[[Array], Array | None]:
+    """`project` for any rows like `left`'s. It gives a new array, or None unless all is finite."""
 
 def lags(
     images: Array, height: int, width: int, shift: Floats, products: Products, /

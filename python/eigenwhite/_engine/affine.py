@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _native
+from .._data.values import RESULT
 from .._types import FLOAT32, FLOAT64, Array, Floats
 from .operand import NO_CLIP, Operand, Preparation, materialize, product
 from .precision import maps_in_float64
@@ -68,13 +69,8 @@ class Affine(NamedTuple):
         `picks`, out has one row for each.
         """
         float64 = self.float64 or maps_in_float64(array, FLOAT32 if self.lengths else out.dtype)
-        lowest = -128.0 * (array.dtype.kind == "i")
-        if (
-            self.for_bytes
-            and array.itemsize == 1
-            and not float64
-            and (exact := self.for_bytes(lowest))
-        ):
+        in_bytes = array.itemsize == 1 and not float64 and self.for_bytes
+        if in_bytes and (exact := in_bytes(-128.0 * (array.dtype.kind == "i"))):
             exact = exact._replace(clip=self.clip, normalize=self.normalize, lengths=self.lengths)
             return exact._apply(array, split, out, picks, False)
         # Float32 arithmetic can overflow on the way to a result that fits.
@@ -114,6 +110,20 @@ class Affine(NamedTuple):
         return (_native.project_lengths if lengths else _native.project)(
             left, last.operand, packed, addend, bias, out, split, float64, clip, normalize
         )
+
+    def projector(self, example: Array) -> Callable[[Array], Array | None] | None:
+        """A map of one matrix, for rows like these, with the least overhead for each call.
+
+        It gives a new array, or None unless all came out finite.
+        """
+        if self.first is not None or example.itemsize == 1:
+            return None
+        result = RESULT[example.dtype]
+        float64 = self.float64 or maps_in_float64(example, result)
+        blank = np.empty((0, self.last.inputs), example.dtype)
+        left = Operand(blank, 1, self.shift, self.shift_low, self.scale)
+        weights = self.last.operand, self.last.packed(float64), self.bias
+        return _native.projector(left, *weights, result, float64, self.clip, self.normalize)
 
     def matrix(self) -> Floats:
         """The linear part as one matrix, outputs by inputs."""

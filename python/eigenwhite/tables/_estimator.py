@@ -22,7 +22,7 @@ from .._engine.task import Task
 from .._engine.whitening import Whitening
 from .._io.parts import TALLY, WHITENING
 from .._torch import checked_scale, torch_modules
-from .._types import Data, Floats, cached
+from .._types import Array, Data, Floats, cached
 from .moments import Moments, Summed
 
 _FEW_VALUES = 1 << 14
@@ -132,17 +132,26 @@ class TableEstimator(SpectrumAttributes, TableTransformer[Whitening]):
         shape = table.sample_shape if self._solution.keeps_shape else (affine.last.outputs,)
         return apply(affine, table, shape, out)
 
+    @cached
+    def _projectors(self) -> dict[Any, Any]:
+        """By the dtype and the shape of a row."""
+        return {}
+
+    def _projector_for(self, data: Array) -> Any:
+        layout = self._layout
+        plain = data.ndim == 2 and layout.axis is None and data.shape[1:] == layout.sample_shape
+        if plain and layout.scale != EIGHT_BIT and data.dtype in RESULT:
+            self._projectors[data.dtype, data.shape[1:]] = found = self._forward.projector(data)
+            return found
+
     def _transform(self, data: Data, out: Any, shown: bool) -> Any:
         """A few plain rows go straight to the kernel. Any fault is left to the full way."""
         if type(data) is np.ndarray and data.size < _FEW_VALUES and out is None and not shown:
             fitted = self._fitted
-            layout, dtype, affine = fitted._layout, RESULT.get(data.dtype), fitted._forward
-            unguarded = layout.scale != EIGHT_BIT and data.itemsize > 1
-            plain = data.ndim == 2 and layout.axis is None and data.shape[1:] == layout.sample_shape
-            if plain and unguarded and dtype is not None and affine.last.inputs:
-                result = np.empty((len(data), affine.last.outputs), dtype)
-                if affine.apply(data, 1, result):
-                    return self._delivered(fitted, result, data, None)
+            project = fitted._projectors.get((data.dtype, data.shape[1:]))
+            project = project or fitted._projector_for(data)
+            if project and (result := project(data)) is not None:
+                return self._delivered(fitted, result, data, None)
         return super()._transform(data, out, shown)
 
     @property
