@@ -234,3 +234,23 @@ def test_scores_of_sparse_rows_expand_none(rng, monkeypatch):
     monkeypatch.setattr(sparse.csr_array, "toarray", None)
     assert_close(model.reconstruction_error(X).sum() / 1999, model.truncation_error_, 1e-9)
     assert_close(model.explained_variance_score(X), model.explained_variance_ratio_.sum(), 1e-9)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4", "f8"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        ew.PCA(),
+        ew.PCA(7, center=False),
+        ew.Whitener("pca-cor", 9, eps=0.5, clip=1, normalize=True),
+        ew.Whitener("pca", shrinkage=0.1),
+    ],
+    ids=repr,
+)
+def test_a_wide_table_is_projected_by_its_gram_matrix(rng, monkeypatch, model, dtype):
+    X = (rng.random((30, 90)) * 255).astype(dtype)
+    with monkeypatch.context() as patched:
+        patched.setattr(ew._native, "pack", None)  # which the axes would need
+        Z = model.fit_transform(X)
+    assert Z.dtype == model.transform(X).dtype
+    assert_close(Z, model.transform(X.astype("f8")), dtype)

@@ -77,6 +77,8 @@ class Table:
     sample_shape: Shape
     roundoff: float | Floats
     layout: "Layout"  # the model's, once it has admitted these samples
+    # Some axes, and the samples' coordinates along them, if a fit found those on its way.
+    projected: tuple[Floats, Floats] | None = None
     _frame: frames.Frame | None = None
 
     def __init__(self, data: Data, name: str = "X") -> None:

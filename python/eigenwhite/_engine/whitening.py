@@ -110,6 +110,16 @@ class Whitening(Uncached):
         """`forward`, with a form for 8-bit samples. Only its clip and normalize may be replaced."""
         return with_fixed_point(self.forward, self.spectrum, self.gains.values, self.form)
 
+    def from_coordinates(self, axes: Floats, coordinates: Floats) -> Floats | None:
+        """The forward map of samples with these coordinates, if it needs nothing else."""
+        own = self.spectrum.axes
+        same = own is not None and own.base is axes
+        if not same or self.form not in ("rotate", "pca") or self._needs_float64:
+            return None
+        result = np.zeros((len(coordinates), self.count))
+        result[:, : len(axes)] = coordinates
+        return result if self.form == "rotate" else result * self.gains.values
+
     def _on_samples(self, core: Affine) -> Affine:
         """A map of the centred, scaled features as a map of the samples."""
         spectrum, diagonal = self.spectrum, core.diagonal

@@ -14,7 +14,7 @@ from .._data.table import Table
 from .._data.value_scale import EIGHT_BIT
 from .._data.values import RESULT, finite_floats
 from .._data.writer import mapped
-from .._engine.affine import Affine
+from .._engine.affine import Affine, diagonal_map
 from .._engine.apply import apply
 from .._engine.fitting import whitening_of, whitening_of_table
 from .._engine.tally import Tally, weights_for
@@ -128,8 +128,17 @@ class TableEstimator(SpectrumAttributes, TableTransformer[Whitening]):
         return self._solution.quickest
 
     def _map(self, table: Table, out: Any) -> Any:
-        affine = self._forward
-        shape = table.sample_shape if self._solution.keeps_shape else (affine.last.outputs,)
+        affine, whitening = self._forward, self._solution
+        shape = table.sample_shape if whitening.keeps_shape else (affine.last.outputs,)
+        if (
+            table.projected
+            and table.axis is None
+            and (known := whitening.from_coordinates(*table.projected)) is not None
+        ):
+            table = Table(known.astype(RESULT[table.dtype])).arrange(None)
+            affine = diagonal_map(np.ones(shape))._replace(
+                clip=affine.clip, normalize=affine.normalize
+            )
         return apply(affine, table, shape, out)
 
     @cached

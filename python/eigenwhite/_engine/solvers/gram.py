@@ -9,7 +9,7 @@ from ..operand import Operand, product
 from ..precision import FLOAT64_ERROR, exact_origin, products
 from ..problem import Declined, Problem
 from ..rank import count_clear, threshold
-from ..spectrum import Spectrum
+from ..spectrum import Spectrum, orient
 
 # The axes are only as orthogonal as the whitening is exact, so float32 data gets no more leeway.
 _LOOSEST = 1e-6
@@ -45,8 +45,11 @@ def by_gram(problem: Problem) -> Spectrum | Declined:
         bound = min(_LOOSEST, problem.promise.whiteness(values[0], values[rank - 1]))
         if error + FLOAT64_ERROR * values[0] > bound * values[kept - 1]:
             return "the weakest kept direction is too inexact"
-    mixtures = mixtures[:kept] / np.sqrt(values[:kept, None] * problem.divisor)
-    axes = product(mixtures, problem.samples(array))
+    lengths = np.sqrt(values[:kept, None] * problem.divisor)
+    axes = product(mixtures[:kept] / lengths, problem.samples(array))
+    if roots is None:
+        orient(axes, lengths)
+        problem.table.projected = axes, (mixtures[:kept] * lengths).T
     return problem.unless_cliff(problem.spectrum(eigenvalues, axes, None, "gram"))
 
 
