@@ -306,21 +306,28 @@ class SymmetricProduct {
   template <Index Packets>
   EIGENWHITE_BLOCK_FUNCTION static void add_block(const Lane* left, Index top, const Lane* right,
                                                   Index depth, double factor, double* totals) {
-    using Doubles = Packet<double>;
-    multiply<Arithmetic, kBlockRows, Packets>(left + top, 1, kColumns, right, depth)
-        .for_each([&](Index i, Index j, auto sum) {
-          double* const to = totals + i * kColumns + j * kW;
-          if constexpr (kRounds<Arithmetic>) {
-            const Doubles own = pset1<Doubles>(read<double>(left + kSteps + 2 * (top + i)));
-            unrolled<2>([&](auto half) {
-              const Index at = half * kLanes<double>;
-              const Doubles steps = own * read<Doubles>(right + kSteps + 2 * (j * kW + at));
-              pstoreu(to + at, pmadd(widened<Lane, half>(sum), steps, ploadu<Doubles>(to + at)));
-            });
-          } else {
-            add_scaled<Lane>(to, sum, pset1<Doubles>(factor));
-          }
-        });
+    const auto at = [=](Index i, Index j) { return totals + i * kColumns + j * kW; };
+    if constexpr (kRounds<Arithmetic>) {
+      unrolled<kBlockRows * Packets>(
+          [&](auto k) { __builtin_prefetch(at(k / Packets, k % Packets), 1); });
+    }
+    const auto sums =
+        multiply<Arithmetic, kBlockRows, Packets>(left + top, 1, kColumns, right, depth);
+    if constexpr (kRounds<Arithmetic>) {
+      constexpr Index kHalf = kLanes<double>;
+      unrolled<kBlockRows * Packets * 2>([&](auto k) __attribute__((always_inline)) {
+        constexpr Index i = k / (2 * Packets), j = k / 2 % Packets, half = k % 2;
+        const auto steps = read<double>(left + kSteps + 2 * (top + i)) *
+                           read<Packet<double>>(right + kSteps + 2 * (j * kW + half * kHalf));
+        double* const to = at(i, j) + half * kHalf;
+        pstoreu(to, pmadd<Packet<double>>(widened<Lane, half>(sums.at[i][j]), steps,
+                                          ploadu<Packet<double>>(to)));
+      });
+    } else {
+      sums.for_each([&](Index i, Index j, auto sum) {
+        add_scaled<Lane>(at(i, j), sum, pset1<Packet<double>>(factor));
+      });
+    }
   }
 
   void reduce(const std::vector<Totals>& totals, const ScatterResult& result) const {
