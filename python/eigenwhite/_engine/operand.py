@@ -59,13 +59,17 @@ def product(
     onto: Floats | None = None,
     bias: Floats | None = None,
     float64: bool = True,
+    packed: Array | None = None,
 ) -> Array:
-    """left @ right + bias, added in place to `onto` if that is given."""
+    """left @ right + bias, added in place to `onto` if that is given.
+
+    With `right` already `packed`, only its shape is read.
+    """
     left, right = _operand(left), _operand(right)
     dtype = FLOAT64 if float64 else FLOAT32
     out = np.empty((left.rows, right.features), dtype) if onto is None else onto
     addend = None if onto is None else Operand(onto)
-    _native.project(left, right, None, addend, bias, out, 1, float64, NO_CLIP, False)
+    _native.project(left, right, packed, addend, bias, out, 1, float64, NO_CLIP, False)
     return out
 
 

@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from ... import _native
-from ..._types import FLOAT32, Floats
+from ..._types import Floats
 from .. import precision
-from ..operand import Operand, materialize, product
+from ..operand import Operand, product
 from ..problem import Declined, Problem
 from ..rank import count_clear, threshold
 from ..sparse import padded, shifted, sparse_product, with_float_values
@@ -40,9 +40,10 @@ def _on_covariance(problem: Problem, float64: bool) -> Operator:
     if float64:
         return lambda rows: product(covariance, rows.T).T
     unit = np.full(problem.features, 1 / problem.total)
-    scaled = materialize(Operand(covariance, scale=unit), FLOAT32)
+    packed = _native.pack(Operand(covariance, scale=unit), False)
+    shape = np.broadcast_to(0.0, covariance.shape)
     return lambda rows: np.multiply(
-        product(scaled, rows.T, float64=False).T, problem.total, dtype=float
+        product(rows, shape, float64=False, packed=packed), problem.total, dtype=float
     )
 
 
