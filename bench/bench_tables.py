@@ -112,17 +112,13 @@ def test_leading(race, contender, kind, target):
 @pytest.mark.parametrize("order", [500, 1000, 2000, 3072])
 def test_eigh(race, contender, order):
     C = reference.covariance(inputs.table(2 * order, order, "f8"))
-    if contender == "PyTorch":
-        torch = pytest.importorskip("torch")
-        run = functools.partial(torch.linalg.eigh, torch.from_numpy(C))
-    else:
-        run = functools.partial(ew.kernels.eigh if contender == OURS else np.linalg.eigh, C)
+    solve = {OURS: ew.kernels.eigh, "NumPy": np.linalg.eigh, "PyTorch": peers.torch_eigh}[contender]
 
     def residual(result):
         values, vectors = map(np.asarray, result)
         return relative_error(vectors * values, C @ vectors)
 
-    race(f"kernels.eigh, order {order}", run, residual, 1.6)
+    race(f"kernels.eigh, order {order}", lambda: solve(C), residual, 1.6)
 
 
 @pytest.mark.parametrize("contender", [OURS, "in one unit"])

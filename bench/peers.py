@@ -55,6 +55,10 @@ def torch_whiten(rows, count=None, shrinkage=0.0, zca=False):
     return _whitened(_torch(), tensor(rows), count, shrinkage, zca).numpy()
 
 
+def torch_eigh(C):
+    return _torch().linalg.eigh(tensor(C))
+
+
 def numpy_axes(X, count):
     return _principal(np, floats(X), count, False)[0]
 

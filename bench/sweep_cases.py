@@ -178,6 +178,36 @@ def tables(rng):
     yield from files(model, description, arrays_in(model))
 
 
+def small_problems(rng):
+    features = log_uniform(rng, 2, 100)
+    rows = log_uniform(rng, 3 * features, 3000)
+    count, dtype = log_uniform(rng, 1, 1e7 / rows / features), rng.choice(DTYPES)
+    X = random_table(rng, count * rows, features, dtype, False).reshape(count, rows, features)
+    shrinkage, floats = rng.choice([0, 0.1]), reference.tables.as_floats
+    yield (
+        "whiten, a stack",
+        f"{X.shape} {X.dtype}, shrinkage {shrinkage}",
+        {
+            OURS: lambda: ew.whiten(X, shrinkage=shrinkage, batch_axes=1),
+            "NumPy": lambda: peers.numpy_whiten(floats(X), None, shrinkage, zca=True),
+            "PyTorch": lambda: peers.torch_whiten(floats(X), None, shrinkage, zca=True),
+        },
+    )
+    order = log_uniform(rng, 30, 1500)
+    C = reference.covariance(
+        random_table(rng, log_uniform(rng, order / 2, 4 * order), order, "f8", False)
+    )
+    yield (
+        "kernels.eigh",
+        f"order {order}",
+        {
+            OURS: lambda: ew.kernels.eigh(C),
+            "NumPy": lambda: np.linalg.eigh(C),
+            "PyTorch": lambda: peers.torch_eigh(C),
+        },
+    )
+
+
 def arrays_in(model):
     buffers = []
     pickle.dumps(model, 5, buffer_callback=buffers.append)
@@ -350,4 +380,4 @@ def processes(rng):
     )
 
 
-MAKERS = [tables, tables, tables, patches, stacks, processes]
+MAKERS = [tables, tables, tables, patches, stacks, processes, small_problems]
