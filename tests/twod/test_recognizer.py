@@ -219,3 +219,10 @@ def test_many_neighbours_vote(rng):
     model = ew.Recognizer(ew.PCA(), n_neighbors=300).fit(X, y)
     rows = y[model.kneighbors(X[:40])[1]].tolist()
     assert model.predict(X[:40]).tolist() == [max(row, key=row.count) for row in rows]
+
+
+def test_an_unhashable_label_is_refused_at_once(rng):
+    model = ew.Recognizer(ew.PCA()).fit(rng.random((4, 3)), list("abab"))
+    with pytest.raises(TypeError, match="unhashable"):
+        model.partial_fit(rng.random((2, 3)), [[1, 2], (3,)])
+    assert model.classes_.tolist() == ["a", "b"]

@@ -84,6 +84,8 @@ def checked_labels(y: Data, count: int) -> Array:
         for sample, label in enumerate(labels):
             if _is_missing(label):
                 raise ValueError(f"The label of sample {sample} is missing ({label}). {_REMEDY}")
+    if labels.dtype.hasobject:
+        set(labels)  # which refuses any that can't be hashed
     if labels.dtype.kind == "f":
         distinct = count > _FEWEST_CONTINUOUS and len(np.unique(labels)) == count
         if np.isinf(labels).any() or (distinct and (labels % 1).any()):
