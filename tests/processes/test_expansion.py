@@ -270,3 +270,11 @@ def test_a_short_kernel_takes_few_steps(monkeypatch, kernel, power):
     matrix = kernel(points[:, None], points) * kl.weights_
     assert_close(kl.eigenvalues_, np.sort(np.linalg.eigvals(matrix).real)[:-9:-1], 1e-10)
     assert_close(kl.modes_ @ matrix.T, kl.eigenvalues_[:, None] * kl.modes_, 1e-9)
+
+
+def test_a_short_kernel_with_very_uneven_weights():
+    points, kernel = np.linspace(0, 1, 800), Exponential(1e-3)
+    weights = np.where(np.arange(800) < 5, 1.0, 1e-6)
+    matrix = kernel(points[:, None], points) * np.sqrt(np.outer(weights, weights))
+    found = ew.KLExpansion.from_kernel(kernel, points, 12, weights).eigenvalues_
+    assert_close(found / np.linalg.eigvalsh(matrix)[:-13:-1], np.ones(12), 1e-7)

@@ -27,6 +27,8 @@ from ._mirror import eigh_by_halves
 _INDEFINITE = 1e-6
 # A variance under this share of the largest may be nothing but rounding.
 _ROUNDED = 1e-10
+# Through an inverse, eigenvalues are accurate only relative to the bound that it was shifted by.
+_NEAR_BOUND = 0.1
 _DENSE_POINTS = 300
 _BLOCK = 6
 _FEWER = "Ask for a number of n_components. A stationary kernel on an even grid needs no matrix."
@@ -201,9 +203,10 @@ def of_kernel(kernel: Any, domain: Domain, rule: GainRule) -> Modes:
 
     count = rule.n_components if isinstance(rule.n_components, int) else 0
     if count and _few(rule, order) and (inverse := _banded.inverted(kernel, points, roots, count)):
-        if modes := _iterated(inverse[0], order, trace, rule, fits, inverse[1]):
+        modes = _iterated(inverse[0], order, trace, rule, fits, inverse[1])
+        if modes and modes.values[-1] > _NEAR_BOUND * inverse[1]:
             return modes
-    elif _few(rule, order) and (apply := _operators.structured(kernel, domain)):
+    if _few(rule, order) and (apply := _operators.structured(kernel, domain)):
         if modes := _iterated(lambda rows: apply(rows * roots) * roots, order, trace, rule, fits):
             return modes
     elif (kernel.smooth and order > _DENSE_POINTS) if known else order > _operators.CHECKED_WHOLE:
