@@ -109,13 +109,16 @@ def mapped_blocks(affine: Affine, table: Table) -> Iterator[Array]:
 def squared_lengths(affine: Affine, table: Table) -> Any:
     """The squared length of the map of each sample, in the shape that the samples lie in."""
     lengths = np.empty(table.rows)
-    step, most, read = _route(affine._replace(lengths=True), table)
+    most: int | None
+    read: Read
     if table.is_sparse and affine.first is not None and affine.diagonal is not None:
         step, most, read = (
             _sparse_lengths(affine),
             _BLOCK_VALUES // max(16, affine.first.outputs),
             table.sparse_blocks,
         )
+    else:
+        step, most, read = _route(affine._replace(lengths=True), table)
     for _, rows, block in read(most):
         if not step(rows, block, lengths[rows].reshape(block.shape[: table.split])):
             refuse(table, FLOAT64)

@@ -39,9 +39,14 @@ _CLIFF_MOST_OF_A_COLUMN = 0.4
 _CLIFF_COLUMNS_EACH = 6
 _NEARLY_ALIKE = 5
 
-# Within these limits no rule can apply, and one plain decomposition keeps the tightest promise.
-# They are the condition, negligible, clearance and fewest_bits of cpp/kernels/whiten.hpp.
-PLAINLY_SOUND = (1e5, 1e-11, 64, 8)
+# Within these limits no rule can apply, and one plain decomposition keeps the promise.
+# cpp/kernels/whiten.hpp says what each one limits.
+PLAINLY_SOUND = {
+    "condition": 0.1 / _CLIFF_DEVIATION**2,  # which is also far from a dead column or the floor
+    "negligible": 1e-11,
+    "clearance": 64.0,  # twice the deviation that `sized` allows for, twice over
+    "fewest_bits": 8,
+}
 
 
 def sized(

@@ -37,7 +37,7 @@ def _plan(method: Any, count: Any, eps: Any, shrinkage: Any, rcond: Any) -> _Pla
     numbers = not isinstance(rule.eps, str) and not isinstance(rule.shrinkage, str)
     if plain and numbers and rcond is None:
         formula = form, task.standardize, count or 0, rule.eps or 0, rule.shrinkage
-        recipe = _native.Recipe(*formula, *PLAINLY_SOUND, FLOAT32_RANGE[1])
+        recipe = _native.Recipe(*formula, *PLAINLY_SOUND.values(), FLOAT32_RANGE[1])
     rotates = form == "pca" or (form == "cholesky" and count is not None)
     regularised = bool(count or rule.eps or rule.shrinkage)
     return _Plan(model, recipe, rotates, count if isinstance(count, int) else 0, regularised)
