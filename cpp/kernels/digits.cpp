@@ -1,6 +1,6 @@
 #include "kernels/digits.hpp"
 
-#include "kernels/microkernel.hpp"
+#include "kernels/rounding.hpp"
 #include "runtime/pool.hpp"
 
 namespace eigenwhite {
@@ -93,6 +93,8 @@ struct Digits::Form {
       right.load(rows, some, values, kColumns, raw);
       Row unit = steps.segment<kColumns>(some.first);
       const Row inverse = (unit > 0).select(unit.inverse(), 0);
+      Eigen::Array<std::uint32_t, kColumns, 1> hashes;
+      for (Index j = 0; j < kColumns; ++j) hashes[j] = column_hash(some.first + j);
       Row errors[Feedback::kMostLag];
       std::fill_n(errors, feedback.lag, Row::Zero());
       for (Index i = 0, turn = 0; i < rows.size;
@@ -100,7 +102,9 @@ struct Digits::Form {
         Eigen::Map<Row> row(values + i * kColumns);
         const Row exact =
             row * row_scales[rows.first + i] * inverse + feedback.share * errors[turn];
-        row = exact.rint(), errors[turn] = exact - row;
+        const auto chances = (hashes * row_hash(rows.first + i)).template cast<std::int32_t>();
+        row = (exact + chances.template cast<double>() * kChanceUnit).rint();
+        errors[turn] = exact - row;
       }
       std::fill(std::copy_n(values, rows.size * kColumns, whole), whole + depth * kGroup * kColumns,
                 0);

@@ -13,13 +13,17 @@ struct RoundedColumns {
   Packet<float> noise;  // the sum of the squared errors, before the scale is undone
 };
 
-// Murmur3's finaliser, made odd. It takes one number or a vector of them.
-template <class Bits>
-EIGEN_ALWAYS_INLINE Bits scrambled(Bits bits) {
+// Murmur3's finaliser, made odd.
+constexpr std::uint32_t scrambled(std::uint32_t bits) {
   bits = (bits ^ bits >> 16) * 0x85ebca6bu;
   bits = (bits ^ bits >> 13) * 0xc2b2ae35u;
   return (bits ^ bits >> 16) | 1u;
 }
+
+// Their product, as an int32 times kChanceUnit, is a value's own random number in (-1/2, 1/2).
+constexpr std::uint32_t row_hash(Index row) { return scrambled(row + 1); }
+constexpr std::uint32_t column_hash(Index column) { return scrambled(~column); }
+constexpr float kChanceUnit = 0x1.ffp-33f;
 
 // Writes `rows` rows, a multiple of 4, to `lanes` as a panel holds them.
 //
@@ -46,14 +50,13 @@ RoundedColumns round_columns(const float* stage, Index stride, Index rows,
   const P scale = 1 / pmax<P>(length * (1 / 46300.f), peak * (1 / 32760.f));
 
   Bits hashes;
-  for (Index j = 0; j < kLanes<float>; ++j) hashes[j] = ~static_cast<std::uint32_t>(column + j);
-  hashes = scrambled(hashes);
+  for (Index j = 0; j < kLanes<float>; ++j) hashes[j] = column_hash(column + j);
   for (Index i = 0; i < rows; i += 4) {
     P whole[4];
     unrolled<4>([&](auto k) {
       const P value = ploadu<P>(stage + (i + k) * stride) * scale;
       const P chance = convert<float>(typename Arithmetic::Register(hashes * row_hashes[i + k]));
-      whole[k] = Eigen::internal::print(pmadd(chance, pset1<P>(0x1.ffp-33f), value));
+      whole[k] = Eigen::internal::print(pmadd(chance, pset1<P>(kChanceUnit), value));
       noise[k] = pmadd<P>(whole[k] - value, whole[k] - value, noise[k]);
     });
     unrolled<2>([&](auto k) {

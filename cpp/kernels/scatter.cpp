@@ -239,7 +239,7 @@ class SymmetricProduct {
     Real roots[kTileRows];
     std::uint32_t hashes[kTileRows];
     if (weights_) set_roots(weights_, rows, padded, roots);
-    for (Index i = 0; i < padded; ++i) hashes[i] = scrambled<std::uint32_t>(rows.first + i + 1);
+    for (Index i = 0; i < padded; ++i) hashes[i] = row_hash(rows.first + i);
     for (Index j = 0; j < columns.size; j += kW) {
       const Index column = columns.first + j;
       P sum{};

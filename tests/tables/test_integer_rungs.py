@@ -71,3 +71,28 @@ def test_zca_in_fixed_point(rng):
     assert model._fitted._forward.for_bytes(0.0) is not None
     assert_close(model.transform(X), model.transform(X.astype("f8")), "u1")
     assert_close(model.transform(X, out=np.empty(X.shape)), model.transform(X.astype("f8")), "u1")
+
+
+@pytest.mark.parametrize("rank", [1, 2, 4])
+def test_the_errors_of_repeated_columns_do_not_add_up(rng, rank):
+    X = rng.integers(0, 256, (3000, rank), "u1")[:, rng.integers(0, rank, 512)]
+    X[:, ::3] = 255 - X[:, ::3]
+    model = ew.Whitener("pca").fit(X)
+    assert model._fitted._forward.for_bytes(0.0) is not None
+    assert model.whiteness(X) < 1e-4
+
+
+def test_rank_beyond_the_kept_components(rng, passes):
+    X = correlated(rng, 10_000, 160, "f4", condition=1e6)
+    X[:, :3] = X[:, 3:6]
+    assert ew.PCA(8).fit(X).rank_ == 157
+    assert passes == ["int16"]
+
+
+def test_rounded_moments_are_not_continued_for_more_than_they_can_give(rng):
+    X = correlated(rng, 10_000, 160, "f4", condition=9e3)
+    model = ew.Whitener("pca", 8).fit(X[:-1].repeat(2, axis=0))
+    assert model.set_params(n_components=20).partial_fit(X[-1:]).whiteness(X) < 1e-3
+    with pytest.raises(ValueError, match="rounded products"):
+        model.set_params(n_components=None).partial_fit(X[:1])
+    assert model.n_components_ == 20

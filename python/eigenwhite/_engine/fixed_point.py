@@ -27,7 +27,7 @@ def with_fixed_point(affine: Affine, spectrum: Spectrum, gains: Floats, form: st
     last = affine.last
     if not fixed_point_pays(last.inputs, last.outputs) or affine.first or affine.float64:
         return affine
-    if form == "cholesky" or _BYTES_A_WEIGHT * last.inputs * last.outputs > KEPT_BYTES:
+    if form not in FIXED_POINT_ERROR or _BYTES_A_WEIGHT * last.inputs * last.outputs > KEPT_BYTES:
         return affine
 
     @functools.cache
@@ -38,9 +38,11 @@ def with_fixed_point(affine: Affine, spectrum: Spectrum, gains: Floats, form: st
             spectrum.eigenvalues.rank and lowest <= centre.min() <= centre.max() <= lowest + 255
         ):
             return None
-        # Rounding each weight to a step h gives an output an error of h·spread/√12.
+        # Rounding each weight to a step h gives an output an error of h·spread/√6.
         spread, lag, share = _feedback(spectrum, reciprocal(scale))
-        steps = _output_deviations(spectrum, gains, form) * FIXED_POINT_ERROR * 12**0.5 / spread
+        steps = (
+            _output_deviations(spectrum, gains, form) * FIXED_POINT_ERROR[form] * 6**0.5 / spread
+        )
         exact = Linear(last.operand.array)
         exact.kept[False], cost = _native.pack_digits(
             last.operand, scale, steps, centre - lowest, lag, share

@@ -23,9 +23,10 @@ INT16_PRODUCT_ERROR = (2 * 5) ** 2 / 6 / 1e-4
 # to the largest.
 FLOAT64_ERROR = 8 * ROUNDOFF64
 WELL_CONDITIONED = 1e4
-# The error that weights in fixed point may add to an output, relative to its deviation. Its effect
-# on the whiteness is usually far smaller, and at most five times this.
-FIXED_POINT_ERROR = 1.25e-5
+# The error that weights in fixed point may add to an output, relative to its deviation. If one
+# component holds nearly all the variance, its whiteness can be off by five times this. ZCA spreads
+# each component over all the outputs, so it can bear more.
+FIXED_POINT_ERROR = {"rotate": 1.25e-5, "pca": 1.25e-5, "zca": 2e-5}
 # A map that amplifies the rounding of its terms by more than this is applied in float64.
 FLOAT32_AMPLIFICATION = 1e3
 # Deviations whose squares, or reciprocals, are safe in float32 products.
@@ -80,6 +81,11 @@ def fewest_int16_rows(features: int, wanted: int | float | None) -> float:
 def product_error(products: "Products") -> float:
     """The error of a rounded scatter matrix, relative to the kernel's `spread`."""
     return INT16_PRODUCT_ERROR if products == "int16" else FLOAT32_PRODUCT_ERROR
+
+
+def int16_null_share(rows: int, features: int) -> float:
+    """A null direction has no signal to multiply the noise, whose own spread is 2·√(N·D)·h²/6."""
+    return min(1.0, 2 * math.sqrt(rows * features) / 6 / INT16_PRODUCT_ERROR)
 
 
 def fixed_point_pays(inputs: int, outputs: int) -> bool:

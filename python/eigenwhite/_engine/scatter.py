@@ -66,6 +66,7 @@ class Scatter:
     sketch: Floats | None = None
     survey: Floats | None = None  # of the values as they were stored, unless they were 8-bit
     row_squares: float = 0.0  # Σw², where a row is one sample whatever its weight. 0 if unknown
+    null_share: float = 1.0  # of `error`, that a direction with no variance can have
 
     @classmethod
     def of_matrix(cls, matrix: Floats, weight: float, weight_squares: float) -> "Scatter":
@@ -239,7 +240,8 @@ def accumulate(
     error = None if spread is None else spread * precision.product_error(products)
     seen = survey.survey_of(samples, values, roundoff) if surveyed else None
     moments = weight, weight_squares, mean, mean_low, matrix, error
-    return Scatter(*moments, single, roundoff, None, None, seen, row_squares)
+    share = precision.int16_null_share(samples.rows, len(mean)) if products == "int16" else 1.0
+    return Scatter(*moments, single, roundoff, None, None, seen, row_squares, share)
 
 
 def _sum_of_squares(values: Floats) -> float:

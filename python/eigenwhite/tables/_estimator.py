@@ -16,7 +16,7 @@ from .._data.values import RESULT, finite_floats
 from .._data.writer import mapped
 from .._engine.affine import Affine, diagonal_map
 from .._engine.apply import apply
-from .._engine.fitting import whitening_of, whitening_of_table
+from .._engine.fitting import require_fine_enough, whitening_of, whitening_of_table
 from .._engine.tally import Tally, weights_for
 from .._engine.task import Task
 from .._engine.whitening import Whitening
@@ -117,6 +117,7 @@ class TableEstimator(SpectrumAttributes, TableTransformer[Whitening]):
         super()._continues(earlier)
         if (scatter := earlier._summary.folded) is not None:
             self._basis = scatter.basis
+            require_fine_enough(scatter, earlier._task, self._task)
             if scatter.matrix.ndim == 1 and scatter.basis is None and not self._task.diagonal:
                 raise ValueError(
                     "partial_fit can't continue after a change away from method='standardize', "

@@ -47,6 +47,9 @@ def directly(problem: Problem) -> Spectrum | Declined:
                 if not all_null(problem, vectors[rank:] * sizes, values[rank] + solver_error):
                     return "the faintest directions may not be null"
                 values[rank:] = 0
+        else:  # none of them is kept, so they need only be counted
+            error = most_error * problem.scatter.null_share + solver_error
+            rank = count_clear(values, threshold(error, most_floor))
         np.maximum(values, 0, out=values)
 
     eigenvalues = problem.eigenvalues(values, rank)
