@@ -126,8 +126,8 @@ class Projector {
     // What a ragged row overruns is mended only if one pass writes whole rows, and reads none.
     const bool one_pass = depth_.pieces(pass_depth_) == 1 && columns.size == columns_.size &&
                           pass_width(columns) >= columns.size;
-    return one_pass && job_.packed && !addend_ && !job_.normalize ? most / kMostRows * kMostRows
-                                                                  : 0;
+    return one_pass && !job_.digits && !addend_ && !job_.normalize ? most / kMostRows * kMostRows
+                                                                   : 0;
   }
 
   const T* bias_at(Index row, Index column) const {
