@@ -4,6 +4,15 @@ Nothing here imports the rest of the package, and the package never calls it. Fu
 the input's own precision: float32 for float32 and for types of 16 bits or fewer, else float64.
 """
 
+from .estimates import (
+    class_covariances,
+    discriminants,
+    expectation_maximisation,
+    impute,
+    ledoit_wolf,
+    mahalanobis,
+    robust_covariance,
+)
 from .images import (
     block_klt,
     denoise,
@@ -20,15 +29,21 @@ from .twod import distances, g_matrix, kernel_twod_pca, twod_pca
 
 __all__ = [
     "block_klt",
+    "class_covariances",
     "covariance",
     "denoise",
+    "discriminants",
     "distances",
     "eigh",
+    "expectation_maximisation",
     "fit_patches",
     "fit_pca",
     "g_matrix",
+    "impute",
     "kernel_twod_pca",
     "kl_expansion",
+    "ledoit_wolf",
+    "mahalanobis",
     "map_patches",
     "normalize_contrast",
     "patches",
@@ -36,6 +51,7 @@ __all__ = [
     "prepare",
     "project_patches",
     "recolor",
+    "robust_covariance",
     "twod_pca",
     "whiten",
     "whitening_matrix",

@@ -22,14 +22,14 @@ def _oriented(columns: Array) -> Array:
     """Each column with the first of its largest entries positive."""
     size = np.abs(columns)
     first = np.argmax(size >= size.max(axis=0) - 1e-5, axis=0)
-    return np.asarray(columns * np.sign(columns[first, np.arange(columns.shape[1])]))
+    return np.asarray(columns * np.sign(columns[first, np.arange(columns.shape[1])]).conj())
 
 
 def covariance(X: ArrayLike) -> Array:
     """The covariance of the samples, with divisor N − 1."""
     rows = _rows(X)
     centred = rows - rows.mean(axis=0)
-    return np.asarray(centred.T @ centred / (len(rows) - 1))
+    return np.asarray(centred.T @ centred.conj() / (len(rows) - 1))
 
 
 def eigh(C: ArrayLike, solver: str = "auto") -> tuple[Array, Array]:
@@ -83,13 +83,16 @@ def whitening_matrix(
     eps: float = 0.0,
     eps_mode: str = "add",
     shrinkage: float = 0.0,
+    power: float = 0.5,
+    skip: int = 0,
 ) -> Array:
     """W for the covariance C, such that Z = (X − mean) @ W.T."""
     matrix = as_floats(C)
-    variances = matrix.diagonal()
+    variances = matrix.diagonal().real
     if method.endswith("-cor"):
         scale = 1 / np.sqrt(variances)
         options: dict[str, Any] = {"eps": eps, "eps_mode": eps_mode, "shrinkage": shrinkage}
+        options |= {"power": power, "skip": skip}
         correlation = matrix * np.outer(scale, scale)
         return np.asarray(
             whitening_matrix(correlation, method[:3], n_components, **options) * scale
@@ -100,13 +103,14 @@ def whitening_matrix(
         return values + eps if eps_mode == "add" else np.maximum(values, eps)
 
     if method == "standardize":
-        return np.diag(1 / np.sqrt(regularised(variances)))
+        return np.diag(regularised(variances) ** -power)
     values, vectors = eigh(matrix)
-    values, vectors = regularised(values[:n_components]), vectors[:, :n_components]
+    kept = slice(skip, n_components and skip + n_components)
+    values, vectors = regularised(values[kept]) ** (2 * power), vectors[:, kept]
     if method == "cholesky":
-        return np.linalg.inv(np.linalg.cholesky(vectors * values @ vectors.T))
+        return np.linalg.inv(np.linalg.cholesky(vectors * values @ vectors.conj().T))
     scaled = vectors / np.sqrt(values)
-    return np.asarray(scaled.T if method == "pca" else scaled @ vectors.T)
+    return np.asarray(scaled.conj().T if method == "pca" else scaled @ vectors.conj().T)
 
 
 def whiten(
