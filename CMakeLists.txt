@@ -57,6 +57,7 @@ function(add_kernels isa)
     cpp/kernels/eigh.cpp
     cpp/kernels/eigh_lanes.cpp
     cpp/kernels/filter_bank.cpp
+    cpp/kernels/gaps.cpp
     cpp/kernels/gaussian.cpp
     cpp/kernels/lags.cpp
     cpp/kernels/load.cpp

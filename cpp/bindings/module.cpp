@@ -10,6 +10,7 @@
 #include "bindings/project.hpp"
 #include "bindings/views.hpp"
 #include "bindings/whiten.hpp"
+#include "kernels/gaps.hpp"
 #include "kernels/microkernel.hpp"
 #include "kernels/moments.hpp"
 #include "kernels/scatter_times.hpp"
@@ -141,6 +142,30 @@ void bind_sparse_product(const py::array& values, const py::array& columns, cons
           "The sparse matrix has an index out of range. Call its check_format().");
 }
 
+Gappy gappy_of(Doubles& values, py::handle weights) {
+  require(values.ndim() == 2, "expected samples as rows");
+  return {values.mutable_data(), values.shape(0), values.shape(1),
+          doubles_of(weights, values.shape(0))};
+}
+
+void bind_fill_gaps(Doubles values, py::handle weights, const Doubles& precision,
+                    py::handle unsure) {
+  const Gappy samples = gappy_of(values, weights);
+  const double* const inverse = doubles_of(precision, samples.d * samples.d);
+  double* const total = values_of<double>(unsure, precision.size());
+  const WithoutGil released;
+  fill_gaps(samples, inverse, total);
+}
+
+void bind_fill_gaps_low_rank(Doubles values, py::handle weights, const Doubles& axes,
+                             const Doubles& excess, double noise, py::handle unsure) {
+  const Gappy samples = gappy_of(values, weights);
+  const double* const columns = doubles_of(axes, samples.d * excess.size());
+  double* const total = values_of<double>(unsure, axes.size() + 1);
+  const WithoutGil released;
+  fill_gaps(samples, columns, excess.data(), excess.size(), noise, total);
+}
+
 py::dict build_info() {
   py::dict info;
 #if defined(EIGEN_VECTORIZE_AVX512)
@@ -170,6 +195,9 @@ PYBIND11_MODULE(EIGENWHITE_MODULE, module) {
   module.def("gram", bind_gram);
   module.def("sparse_product", bind_sparse_product, py::arg(), py::arg(), py::arg(), py::arg(),
              py::arg().noconvert());
+  module.def("fill_gaps", bind_fill_gaps, py::arg().noconvert(), py::arg(), py::arg(), py::arg());
+  module.def("fill_gaps_low_rank", bind_fill_gaps_low_rank, py::arg().noconvert(), py::arg(),
+             py::arg(), py::arg(), py::arg(), py::arg());
   module.def("limit_this_thread", limit_this_thread);
   define_eigensolver_kernels(module);
   define_image_kernels(module);

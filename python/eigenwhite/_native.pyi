@@ -41,6 +41,18 @@ def scatter(
 def scatter_times(
     samples: Operand, weights: Floats | None, directions: Operand, float64: bool, /
 ) -> Floats: ...
+def fill_gaps(
+    values: Floats, weights: Floats | None, precision: Floats, unsure: Floats | None, /
+) -> None: ...
+def fill_gaps_low_rank(
+    values: Floats,
+    weights: Floats | None,
+    axes: Floats,
+    excess: Floats,
+    noise: float,
+    unsure: Floats | None,
+    /,
+) -> None: ...
 def gram(samples: Operand, products: Products, /) -> Floats: ...
 def pack(right: Operand, float64: bool, /) -> Array: ...
 def pack_digits(
