@@ -31,6 +31,8 @@ def _encoded(value: Any, arrays: dict[str, Array], path: str) -> Any:
     """`value` for JSON, with each array moved to `arrays` under its path."""
     if isinstance(value, np.generic):
         value = value.item()
+    if isinstance(value, complex):
+        value = np.array(value)
     if value is None or isinstance(value, (bool, int, float, str)):
         return value
     if isinstance(value, Stored):

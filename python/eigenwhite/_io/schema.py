@@ -5,6 +5,7 @@ a string such as "k D", whose letters must have one length throughout a model. "
 that are allowed, a final "?" allows None, and a first "*" allows any dtype in place of float64.
 """
 
+import copy
 import dataclasses
 import os
 from collections.abc import Callable
@@ -16,36 +17,54 @@ File = str | os.PathLike[str] | IO[bytes]
 
 
 class Part:
-    """An object that `build` makes from these fields, and that has them as attributes or items."""
+    """An object that `build` makes from these fields, and that has them as attributes or items.
+
+    An object may instead give them as its `stored`.
+    """
 
     optional = False
+    usual: dict[str, Any] = {}  # noqa: RUF012
 
     def __init__(self, build: Callable[..., Any], /, **fields: Any) -> None:
         self.build, self.fields = build, fields
 
     @property
     def or_none(self) -> "Part":
-        part = Part(self.build, **self.fields)
+        part = copy.copy(self)
         part.optional = True
         return part
+
+    def and_if_set(self, **fields: tuple[Any, Any]) -> "Part":
+        """With more fields, each as (schema, usual value). A file leaves out a usual value."""
+        self.fields |= {name: schema for name, (schema, _) in fields.items()}
+        self.usual = {name: value for name, (_, value) in fields.items()}
+        return self
 
     def pack(self, value: Any) -> dict[str, Any] | None:
         if value is None:
             return None
+        value = getattr(value, "stored", value)
         tree = {
             n: value.get(n) if isinstance(value, dict) else getattr(value, n, None)
             for n in self.fields
         }
+        usual = [
+            n for n, v in self.usual.items() if tree[n] is None or (v is not None and tree[n] == v)
+        ]
         return {
-            n: s.pack(tree[n]) if isinstance(s, Part) else tree[n] for n, s in self.fields.items()
+            n: s.pack(tree[n]) if isinstance(s, Part) else tree[n]
+            for n, s in self.fields.items()
+            if n not in usual
         }
 
     def unpack(self, tree: Any, lengths: dict[str, int], path: str) -> Any:
         if tree is None and self.optional:
             return None
-        require(isinstance(tree, dict) and tree.keys() == self.fields.keys(), path)
-        values = {}
+        require(isinstance(tree, dict) and (self.usual | tree).keys() == self.fields.keys(), path)
+        values = dict(self.usual)
         for name, schema in self.fields.items():
+            if name not in tree:
+                continue
             value, where = tree[name], f"{path}.{name}"
             if isinstance(schema, Part):
                 value = schema.unpack(value, lengths, where)
