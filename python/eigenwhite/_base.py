@@ -168,7 +168,7 @@ class Model(Savable, Uncached, Generic[Solution]):
 
     def _lengths(self) -> dict[str, int]:
         """Those that the layout and the arguments fix, by their letters in the schema."""
-        return self._lengths_for(self._layout.features)
+        return self._lengths_for(self._layout.features * (1 + self._layout.complex))
 
     def _lengths_for(self, features: int) -> dict[str, int]:
         return {"D": features, "M": getattr(self, "random_projection", None) or features}
@@ -283,11 +283,11 @@ class TableTransformer(Transformer[Solution]):
             X: Samples in an array of any real dtype and layout, a DataFrame, a sparse matrix, a
                 Dask array, anything else that can be sliced, or an iterator of batches. `PCA` and
                 `Whitener` also take `Moments`.
-            y: Ignored.
+            y: Each sample's class, for `Whitener(within_class=True)`. Otherwise it is ignored.
             sample_weight: How many times each sample counts.
             progress: Show a bar for each pass over the samples.
         """
-        return self._adopt(self._learned(X, progress, sample_weight=sample_weight)[0])
+        return self._adopt(self._learned(X, progress, **self._per_sample(y, sample_weight))[0])
 
     def partial_fit(self, X: Data, y: Data = None, *, sample_weight: Data = None) -> Self:
         """Add a batch of any size. The decomposition waits until a result is needed.
@@ -322,7 +322,10 @@ class TableTransformer(Transformer[Solution]):
         progress: bool = False,
     ) -> Any:
         """`fit(X).transform(X)`."""
-        return self._fit_transform(X, out, progress, sample_weight=sample_weight)
+        return self._fit_transform(X, out, progress, **self._per_sample(y, sample_weight))
+
+    def _per_sample(self, y: Data, sample_weight: Data) -> dict[str, Data]:
+        return {"sample_weight": sample_weight}
 
     def _admitted(self, data: Data) -> Table:
         """Samples for a score. Call it on the fitted copy."""

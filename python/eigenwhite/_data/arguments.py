@@ -125,9 +125,11 @@ def eps(name: str, value: Any) -> float | str | None:
     return value if value is None or isinstance(value, str) else number(name, value)
 
 
-def shrinkage(name: str, value: Any) -> float | str:
-    if isinstance(value, str) and value != "oas":
-        raise ValueError(f"shrinkage must be from 0 to 1, or 'oas', not {value!r}.")
+def shrinkage(name: str, value: Any, rules: tuple[str, ...] = ("oas",)) -> float | str:
+    if isinstance(value, str) and value not in rules:
+        raise ValueError(
+            f"shrinkage must be from 0 to 1, or {' or '.join(map(repr, rules))}, not {value!r}."
+        )
     return value if isinstance(value, str) else number(name, value, 0, 1)
 
 
@@ -178,10 +180,12 @@ CHECKS: dict[str, Check] = {
     "half_life": or_none(positive),
     "image_shape": image_shape,
     "method": method,
+    "missing": one_of("error", "drop", "impute"),
     "n_components": lambda _, value: components(value),
     "random_projection": or_none(integer, 1),
     "random_state": lambda _, value: seed(value),
     "rcond": or_none(number, 0, 1),
+    "robust": flag,
     "shrinkage": shrinkage,
     "solver": one_of("auto", "covariance", "gram", "svd", "krylov", "randomized"),
 }

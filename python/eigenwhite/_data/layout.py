@@ -22,6 +22,13 @@ class Layout:
     named: bool = False  # whether the labels were all strings
     channels_first: bool = False
     scale: str | None = None  # of the values, if they may be pixels
+    complex: bool = False
+    absent: tuple[int, ...] = ()  # the features that had no value in the first samples
+
+    @classmethod
+    def of(cls, table: Table, axis: int | None) -> "Layout":
+        names, complex = (table.labels, table.named), table.complex is not None
+        return cls(table.sample_shape, axis, len(table.shape), *names, False, None, complex)
 
     @property
     def features(self) -> int:
@@ -55,6 +62,10 @@ class Layout:
                 f"Samples of shape {other.sample_shape} can't be merged with samples of shape "
                 f"{self.sample_shape}. Give both the same features."
             )
+        if other.complex != self.complex:
+            raise ValueError("Complex samples can't be merged with real ones. Make both complex.")
+        if self.absent:
+            raise ValueError("Moments can't be added to a model that has left some features out.")
         self._require_labels(other.labels)
         scale = value_scale.merged(self.scale, other.scale)
         return replace(self if self.labels else other, scale=scale)
@@ -117,9 +128,16 @@ class Layout:
         return images if self.channels_first else images.transpose(0, 3, 1, 2)
 
 
-def open_table(data: Data, layout: Layout | None, axis: int | None, owner: str) -> Table:
+def open_table(
+    data: Data,
+    layout: Layout | None,
+    axis: int | None,
+    owner: str,
+    gaps: bool = False,
+    complex: bool = False,
+) -> Table:
     """Samples that have this layout, or the first ones, which then set it."""
-    table = Table(data)
+    table = Table(data, "X", gaps, complex if layout is None else layout.complex and "always")
     if layout is not None:
         return layout.admit(table, owner)
     listed = type(data) in (list, tuple) and len(table.shape) == 3 and hasattr(data[0], "shape")
@@ -131,7 +149,7 @@ def open_table(data: Data, layout: Layout | None, axis: int | None, owner: str) 
             UserWarning,
         )
     table.arrange(axis)
-    table.layout = Layout(table.sample_shape, axis, len(table.shape), table.labels, table.named)
+    table.layout = Layout.of(table, axis)
     return table
 
 

@@ -100,10 +100,11 @@ class _Chunks(Source):
 
     def __init__(self, array: Any, open: Open, layout: "Layout | None", start: int | None) -> None:
         self.piece, self._array = in_whole_samples(array, lambda data: open(data, layout, start))
-        self._open, self._start, self.layout = open, start, self.piece.layout
+        self._open, self._start, self._earlier = open, start, layout
+        self.layout = self.piece.layout
 
     def gathered(self) -> Source:
-        source = Source(self._array, self._open, self.layout, self._start, False)
+        source = Source(self._array, self._open, self._earlier, self._start, False)
         source.lazy = True
         return source
 

@@ -16,7 +16,9 @@ class SparseRows:
     """A slice is dense, so only the steps with no sparse form take slices, a few MB at a time."""
 
     def __init__(self, matrix: Any, name: str) -> None:
-        self.dtype = readable_dtype(matrix.dtype, name)
+        self.dtype = (
+            matrix.dtype if matrix.dtype.kind == "c" else readable_dtype(matrix.dtype, name)
+        )
         self.matrix = (
             matrix.tocsr() if matrix.dtype == self.dtype else matrix.tocsr().astype(self.dtype)
         )

@@ -1,15 +1,17 @@
 """Any array-like as samples by features, read a block at a time where it isn't in memory."""
 
+import copy
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._types import Array, Data, Floats, Shape
+from .._types import FLOAT32, FLOAT64, Array, Data, Floats, Shape
 from . import frames, progress
 from .sparse import SparseRows, is_sparse
 from .values import (
+    RESULT,
     ROUNDOFF,
     Locator,
     as_array,
@@ -32,6 +34,7 @@ _STEP_VALUES = 1 << 20  # the least work for one step of a progress bar
 # Some samples: their place in the data, their place among the samples, and the values with the
 # sample axes first.
 Block = tuple[tuple[slice, ...], slice, Any]
+Edit = Callable[[slice, Array], Array]
 
 
 def require_known_shape(array: Any) -> None:
@@ -81,8 +84,19 @@ class Table:
     projected: tuple[Floats, Floats] | None = None
     _frame: frames.Frame | None = None
 
-    def __init__(self, data: Data, name: str = "X") -> None:
-        self.name = name
+    gaps = False  # whether NaN is allowed, and stands for masked values too
+    # The dtype of complex values. Blocks hold each as two real features, and `dtype` is theirs.
+    complex: np.dtype[Any] | None = None
+    # What `edited` sets.
+    edit: Edit | None = None
+    finish: Callable[[slice, Array], None] | None = None
+    rounding: Floats | None = None
+
+    def __init__(
+        self, data: Data, name: str = "X", gaps: bool = False, complex: bool | str = False
+    ) -> None:
+        """`complex` allows such values, and "always" reads real ones as complex too."""
+        self.name, self.gaps = name, gaps
         if type(data) is np.ndarray:
             dtype = data.dtype
         else:
@@ -92,7 +106,14 @@ class Table:
         self.shape: Shape = data.shape
         readable_as_stored = dtype in ROUNDOFF
         self.in_memory = readable_as_stored and type(data) is np.ndarray
-        if self._frame is None:
+        if complex and (dtype.kind == "c" or complex == "always"):
+            single = np.result_type(dtype, np.complex64) == np.complex64
+            self.complex, self.dtype = (
+                np.dtype("c8" if single else "c16"),
+                FLOAT32 if single else FLOAT64,
+            )
+            self.in_memory, self.roundoff = False, ROUNDOFF[self.dtype]
+        elif self._frame is None:
             self.dtype = dtype if readable_as_stored else readable_dtype(dtype, name)
             self.roundoff = roundoff_of(self.dtype)
 
@@ -105,7 +126,34 @@ class Table:
             return frame if whole is None else whole
         if is_sparse(data) and data.ndim == 2:
             return SparseRows(data, self.name)
-        return data if is_sliceable(data) else as_array(data, self.name)
+        return data if is_sliceable(data) else as_array(data, self.name, gaps=self.gaps)
+
+    def edited(self, edit: Edit) -> "Table":
+        """The same samples, with each block passed through edit(which rows, their flat values).
+
+        The copy's `finish` may then amend each block's results in place, and its `rounding` may
+        give each feature's, as a deviation, if the edit hides that.
+        """
+        table = copy.copy(self)
+        table.in_memory, table.edit = False, edit
+        if (first := self.edit) is not None:
+            table.edit = lambda rows, values: edit(rows, first(rows, values))
+        return table
+
+    def _edited(self, rows: slice, block: Array) -> Array:
+        if self.edit is None:
+            return block
+        return self.edit(rows, block.reshape(-1, self.features)).reshape(block.shape)
+
+    def flat_blocks(self) -> Iterator[tuple[slice, Array]]:
+        """A few MB of samples at a time, as flat rows."""
+        for _, rows, block in self.blocks(max(1, _STEP_VALUES // self.features)):
+            yield rows, block.reshape(-1, self.features)
+
+    @property
+    def result(self) -> np.dtype[Any]:
+        """The dtype of the results."""
+        return RESULT[self.dtype] if self.complex is None else self.complex
 
     @property
     def tables(self) -> list["Table"]:
@@ -141,12 +189,19 @@ class Table:
             raise ValueError(
                 f"{self.name} has 0 feature(s) (shape={shape}) while a minimum of 1 is required."
             )
+        if self.complex is not None:
+            self.features *= 2
         return self
 
     @property
     def is_sparse(self) -> bool:
         """Whether the samples are the rows of a sparse matrix."""
-        return type(self.data) is SparseRows and self.axis != 0
+        return (
+            type(self.data) is SparseRows
+            and self.axis != 0
+            and not self.edit
+            and self.complex is None
+        )
 
     @property
     def stored(self) -> int | None:
@@ -160,7 +215,7 @@ class Table:
     def add_batch_axis(self) -> None:
         """Take the whole of the data as one sample."""
         self.data = self._read((slice(None),))[np.newaxis]
-        self.shape, self.in_memory, self.unbatched = self.data.shape, True, True
+        self.shape, self.in_memory, self.unbatched = self.data.shape, self.complex is None, True
         self.labels, self.named = None, False
 
     @property
@@ -184,13 +239,16 @@ class Table:
 
     def samples_first(self, array: Array) -> Array:
         """A view of an array that is laid out as the data is, with the features last."""
-        if self.axis is None:
-            return array
-        return array.transpose(*range(self.axis), *range(self.axis + 1, array.ndim), self.axis)
+        if self.axis is not None:
+            array = array.transpose(*range(self.axis), *range(self.axis + 1, array.ndim), self.axis)
+        return array if self.complex is None else array[..., None].view(array.real.dtype)
 
     def _read(self, key: tuple[slice, ...]) -> Array:
         locate = self._locator(key)
-        return readable(as_array(self.data[key], self.name, locate), self.name, locate)
+        values = as_array(self.data[key], self.name, locate, self.gaps)
+        if self.complex is not None:
+            return values.astype(self.complex, copy=False)
+        return readable(values, self.name, locate)
 
     def _locator(self, key: tuple[slice, ...]) -> Locator:
         def locate(index: Shape) -> str:
@@ -211,7 +269,7 @@ class Table:
         `apart` is for values that go straight to a kernel, which reads a frame's columns in place.
         """
         framed = apart and type(self.data) is frames.Frame and self.axis != 0
-        columns = self.data.columns if framed else None
+        columns = self.data.columns if framed and not self.edit and self.complex is None else None
         if self.progress:
             most = min(
                 most or self.rows, max(least, _STEP_VALUES // self.features, self.rows // 50)
@@ -230,7 +288,13 @@ class Table:
             return
         with progress.bar(self.progress, self.rows, "sample") as advance:
             for key, rows in self._keys(most):
-                yield key, rows, columns[rows] if columns else self.samples_first(self._read(key))
+                yield (
+                    key,
+                    rows,
+                    columns[rows]
+                    if columns
+                    else self._edited(rows, self.samples_first(self._read(key))),
+                )
                 advance(rows.stop - rows.start)
 
     def sparse_blocks(self, most: int | None) -> Iterator[Block]:
@@ -254,17 +318,21 @@ class Table:
 
     def whole(self) -> Array:
         """All the samples at once, sample axes first."""
-        return self.samples_first(self.data if self.in_memory else self._read((slice(None),)))
+        values = self.data if self.in_memory else self._read((slice(None),))
+        block = self.samples_first(values)
+        return self._edited(slice(0, self.rows), block) if self.edit else block
 
     def _scan(self, values: int) -> Iterator[tuple[tuple[slice, ...], Array]]:
-        if self.is_sparse and (row := self.data.first_bad_row()) is not None:
+        if self.is_sparse and not self.gaps and (row := self.data.first_bad_row()) is not None:
             yield (slice(row, row + 1),), self._read((slice(row, row + 1),))
-        elif self.rows and not self.is_sparse:
+        elif self.rows and (self.gaps or not self.is_sparse):
             for key, _ in self._keys(max(1, values // self.features)):
                 yield key, self._read(key)
 
     def parts(self) -> Iterator[Array]:
         """Small parts of the data as it is stored, for checks that stop at their first finding."""
+        if self.complex is not None:
+            return (part.real for _, part in self._scan(_PART_VALUES))
         if self.in_memory and self.data.size <= _PART_VALUES:
             return iter([self.data])
         if self.is_sparse:
@@ -278,7 +346,8 @@ class Table:
 
     def require_finite(self) -> None:
         for key, part in self._scan(4 * _PART_VALUES):
-            require_finite(part, self.name, self._locator(key))
+            values = np.where(np.isnan(part), 0, part) if self.gaps else part
+            require_finite(values, self.name, self._locator(key))
 
 
 def _bands(part: Array) -> Iterator[Array]:

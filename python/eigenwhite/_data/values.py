@@ -28,6 +28,7 @@ RESULT = {
 # NumPy lacks bfloat16, so its values are held as float32 that remembers their rounding.
 _FROM_BFLOAT16 = np.dtype(np.float32, metadata={"roundoff": 2.0**-8})
 _SCAN_VALUES = 1 << 16
+_GAPS_REMEDY = " PCA and Whitener do so, given missing='impute' or missing='drop'."
 
 
 def roundoff_of(dtype: np.dtype[Any]) -> float:
@@ -44,8 +45,11 @@ def _first(flags: Array) -> Shape:
     return tuple(int(i) for i in np.unravel_index(np.argmax(flags), flags.shape))
 
 
-def as_array(data: Data, name: str, locate: Locator = at_index) -> Array:
-    """`data` as a NumPy array of any dtype, sharing its memory where it has any."""
+def as_array(data: Data, name: str, locate: Locator = at_index, gaps: bool = False) -> Array:
+    """`data` as a NumPy array of any dtype, sharing its memory where it has any.
+
+    With `gaps`, masked values become NaN.
+    """
     if type(data) is np.ndarray:
         return data
     if isinstance(data, Iterator):
@@ -86,9 +90,11 @@ def as_array(data: Data, name: str, locate: Locator = at_index) -> Array:
     if masked and isinstance(data, (list, tuple)) and any(map(masked.is_masked, data)):
         data = masked.stack(data)
     if masked and masked.is_masked(data):
+        if gaps:
+            return data.astype(np.result_type(data.dtype, np.float16)).filled(np.nan)
         raise ValueError(
             f"{name} has a masked value at {locate(_first(masked.getmaskarray(data)))}. "
-            "Fill the masked values, or drop their samples."
+            f"Fill the masked values, or drop their samples.{_GAPS_REMEDY * (name == 'X')}"
         )
     try:
         return np.asarray(data)
@@ -114,7 +120,8 @@ def readable_dtype(dtype: np.dtype[Any], name: str) -> np.dtype[Any]:
     if dtype.kind == "c":
         raise ValueError(
             f"Complex data not supported: {name} is {dtype}. "
-            "Pass the real and imaginary parts as separate features."
+            "Pass the real and imaginary parts as separate features, or fit a PCA or a Whitener on "
+            "a complex array."
         )
     if dtype.kind not in "biufO":
         what = {"U": "strings", "S": "strings", "T": "strings", "M": "dates", "m": "durations"}
@@ -151,7 +158,7 @@ def readable(array: Array, name: str, locate: Locator = at_index) -> Array:
 
 def require_finite(array: Array, name: str, locate: Locator = at_index) -> None:
     """Raise at the first NaN or infinity, looking at a little of the array at a time."""
-    if array.dtype.kind != "f":
+    if array.dtype.kind not in "fc":
         return
     if array.size <= _SCAN_VALUES and np.count_nonzero(np.isfinite(array)) == array.size:
         return
@@ -168,6 +175,8 @@ def require_finite(array: Array, name: str, locate: Locator = at_index) -> None:
             raise ValueError(
                 f"{name} contains {what} at {locate(index)}. "
                 "Replace missing and infinite values, or drop their samples."
+                + _GAPS_REMEDY
+                * (name == "X" and what == "NaN")
             )
 
 

@@ -8,11 +8,10 @@ from typing import Any, NoReturn, cast
 import numpy as np
 
 from .. import _limits, _native
-from .._types import FLOAT32, FLOAT64, Array, Data, Shape
+from .._types import Array, Data, Shape
 from .overlap import Overlap, overlap_of
 from .source import alone, in_whole_samples, is_dask
 from .table import Block, Table, require_known_shape
-from .values import RESULT
 
 # step(which samples, their values, where their results go) says whether those came out finite.
 Step = Callable[[slice, Any, Array], bool]
@@ -31,8 +30,9 @@ def checked_output(out: Any, shape: Shape, dtype: np.dtype[Any]) -> Any:
         raise TypeError(f"out must be an array, not {type(out).__name__}.")
     if out.shape != shape:
         raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}.")
-    if out.dtype not in (FLOAT32, FLOAT64):
-        raise TypeError(f"out has dtype {out.dtype}, but must be float32 or float64.")
+    allowed = ("complex64", "complex128") if dtype.kind == "c" else ("float32", "float64")
+    if out.dtype not in map(np.dtype, allowed):
+        raise TypeError(f"out has dtype {out.dtype}, but must be {' or '.join(allowed)}.")
     if isinstance(out, np.ndarray):
         if not out.flags.writeable:
             raise ValueError("out is read-only. Pass a writeable array.")
@@ -59,7 +59,7 @@ def write(
     read: Read | None = None,
 ) -> Any:
     """A result of this shape for each sample, laid out as the table is. `most` limits a block."""
-    shape, dtype, read = table.shape_with(sample_shape), RESULT[table.dtype], read or table.blocks
+    shape, dtype, read = table.shape_with(sample_shape), table.result, read or table.blocks
     result = checked_output(out, shape[1:] if table.unbatched else shape, dtype)
     target = result[np.newaxis] if table.unbatched and isinstance(result, np.ndarray) else result
     overlap = Overlap.NONE if out is None else overlap_of(table, target)
@@ -87,7 +87,7 @@ def write(
 def _through_buffers(table: Table, step: Step, blocks: Iterable[Block], out: Any) -> None:
     """Each block is read and mapped before it is written, so `out` may be the input."""
     done = begun = 0
-    dtype = np.promote_types(RESULT[table.dtype], out.dtype)
+    dtype = np.promote_types(table.result, out.dtype)
     try:
         for key, rows, block in blocks:
             extents = [len(range(n)[part]) for n, part in zip(out.shape, key, strict=False)]

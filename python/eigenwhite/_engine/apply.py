@@ -74,7 +74,10 @@ def _route(affine: Affine, table: Table, in_place: bool = True) -> tuple[Step, i
         return _sparse_step(affine), _few_rows(affine), table.sparse_blocks
 
     def step(rows: slice, block: Array, target: Array) -> bool:
-        return affine.apply(block, table.split, target)
+        finite = affine.apply(block, table.split, target)
+        if table.finish:
+            table.finish(rows, target)
+        return finite
 
     return step, affine.block_rows, partial(table.blocks, apart=in_place)
 

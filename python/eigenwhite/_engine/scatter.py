@@ -9,7 +9,7 @@ import numpy as np
 from .. import _limits, _native
 from .._data.table import Table
 from .._data.values import RESULT
-from .._types import FLOAT32, Floats
+from .._types import FLOAT32, Array, Floats
 from . import precision, survey
 from .operand import Operand, largest, product, reciprocal, smallest, weighted_outer
 from .sparse import column_moments
@@ -44,6 +44,11 @@ class Weights(NamedTuple):
 
         rate = np.log(2) / half_life
         return cls(geometric_sums(rate), geometric_sums(2 * rate))
+
+    @classmethod
+    def only(cls, chosen: Array, weights: "Weights | None") -> "Weights":
+        """With zero for the samples that aren't chosen."""
+        return cls.repeats(chosen * 1.0) if weights is None else cls(*(w * chosen for w in weights))
 
     def part(self, rows: slice) -> "Weights":
         return Weights(self.values[rows], self.squares[rows])
@@ -328,6 +333,8 @@ def moments_of(
         total = merge(total, part)
     if skipped:
         table.require_finite()
+    if total is not None and table.rounding is not None:
+        total = total.rounded_by(table.rounding)
     if total is not None and basis is not None:
         centred = Operand(basis, table.split, total.mean, total.mean_low)
         total.basis, total.sketch = basis, scatter_along(basis, table, weights, centred)

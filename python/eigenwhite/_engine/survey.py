@@ -79,9 +79,14 @@ def derived(survey: Floats | None, mix: Callable[[Floats], Floats]) -> Floats | 
     if survey is None:
         return None
     spreads = np.sqrt(mix(np.nan_to_num(usual_spreads(survey), posinf=0) ** 2))
-    blank = np.zeros((len(survey), len(spreads)))
-    blank[_BITS] = 64
-    return with_spreads(blank, spreads, 1)
+    return with_spreads(blank(len(spreads)), spreads, 1)
+
+
+def blank(features: int) -> Floats:
+    """Of values about which nothing is known."""
+    survey = np.zeros((6, features))
+    survey[_BITS] = 64
+    return survey
 
 
 def merged(first: Floats | None, second: Floats | None) -> Floats | None:
