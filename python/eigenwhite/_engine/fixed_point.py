@@ -41,7 +41,10 @@ def with_fixed_point(affine: Affine, spectrum: Spectrum, gains: Floats, form: st
         # Rounding each weight to a step h gives an output an error of h·spread/√6.
         spread, lag, share = _feedback(spectrum, reciprocal(scale))
         steps = (
-            _output_deviations(spectrum, gains, form) * FIXED_POINT_ERROR[form] * 6**0.5 / spread
+            _output_deviations(spectrum, gains, form)[-last.outputs :]
+            * FIXED_POINT_ERROR[form]
+            * 6**0.5
+            / spread
         )
         exact = Linear(last.operand.array)
         exact.kept[False], cost = _native.pack_digits(

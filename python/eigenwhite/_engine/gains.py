@@ -21,6 +21,8 @@ class Gains:
     complete: bool  # whether the directions beyond the components are kept too
     eps: float
     shrinkage: float
+    power: float = 0.5
+    skipped: int = 0  # how many leading directions have a gain of 0
 
 
 @dataclass(eq=False, repr=False)
@@ -30,10 +32,14 @@ class GainRule:
     eps_floor: bool = False
     shrinkage: float | str = 0.0
     rcond: float | None = None
+    power: float = 0.5
+    skip: int = 0  # which a count of `n_components` includes
+    paired: bool = False  # whether the directions come in pairs, which must not be parted
+    kurtosis: float | None = None  # mean‖y‖⁴/(mean‖y‖²)², which Ledoit and Wolf's rule needs
 
     @property
     def needs_all_eigenvalues(self) -> bool:
-        return self.eps == "plateau" or self.shrinkage == "oas"
+        return self.eps == "plateau" or isinstance(self.shrinkage, str)
 
     def evens_out(self, found: Eigenvalues) -> bool:
         """Whether shrinkage gives directions under the floor the right gain, null or not."""
@@ -47,7 +53,7 @@ class GainRule:
         if wanted is None or wanted == 1:
             return len(values)
         reached = np.searchsorted(np.cumsum(values), (wanted - _SHARE_SLACK) * total)
-        return min(int(reached) + 1, len(values))
+        return min((max(int(reached), self.skip) | self.paired) + 1, len(values))
 
     def count(self, spectrum: Eigenvalues) -> int:
         """The number of components."""
@@ -55,17 +61,34 @@ class GainRule:
             return spectrum.most
         if isinstance(self.n_components, int):
             return self.n_components
-        return max(1, min(self.examined(spectrum.values, spectrum.total), spectrum.rank))
+        return max(
+            self.skip + 1 + self.paired,
+            min(self.examined(spectrum.values, spectrum.total), spectrum.rank),
+        )
 
     def gains(self, spectrum: Eigenvalues, count: int | None = None) -> Gains:
+        gains = self.whitening_gains(spectrum, count)
+        if self.power != 0.5:
+            gains.power, exponent = self.power, 2 * self.power
+            given = len(gains.values) if self.rcond is None else gains.active
+            gains.values[:given] **= exponent
+            gains.null = gains.null**exponent if self.rcond is None else 0.0
+        if self.skip:
+            gains.values[: self.skip], gains.skipped = 0, self.skip
+        return gains
+
+    def whitening_gains(self, spectrum: Eigenvalues, count: int | None = None) -> Gains:
+        """Before `power` and `skip`. Accuracy is judged by these."""
         values = spectrum.leading(self.count(spectrum) if count is None else count)
         largest = spectrum.values.item(0)
         live = min(len(values), spectrum.rank)
         if self.rcond is not None:
             live = int(np.count_nonzero(values[:live] > self.rcond * largest))
 
-        shrinkage = _oas(spectrum) if isinstance(self.shrinkage, str) else self.shrinkage
-        level = shrinkage * spectrum.total / spectrum.features
+        shrinkage = self.shrinkage
+        if isinstance(shrinkage, str):
+            shrinkage = _estimated_shrinkage(spectrum, self.kurtosis)
+        level = shrinkage and shrinkage * spectrum.total / spectrum.present
         shrunk = (1 - shrinkage) * values[:live] + level if shrinkage else values[:live]
 
         if self.eps is None or self.eps == "auto":
@@ -104,16 +127,22 @@ class GainRule:
         return high
 
 
-def _oas(spectrum: Eigenvalues) -> float:
-    """Oracle approximating shrinkage (Chen and others, 2010), without its 2/D terms."""
-    features = spectrum.features
+def _estimated_shrinkage(spectrum: Eigenvalues, kurtosis: float | None) -> float:
+    """Ledoit and Wolf's (2004), given the kurtosis.
+
+    Otherwise it is the oracle approximating one (Chen and others, 2010), without its 2/D terms.
+    """
+    features = spectrum.present
     if features == 1:
         return 0.0
     if spectrum.total == 0:
         return 1.0
     purity = float(np.square(spectrum.values / spectrum.total).sum())  # tr(C²)/tr(C)²
-    spread = (spectrum.count + 1) * (purity - 1 / features)
-    return 1.0 if spread <= purity + 1 else (purity + 1) / spread
+    noise, samples = purity + 1, spectrum.count + 1
+    if kurtosis is not None:
+        noise, samples = max(0.0, kurtosis - purity), spectrum.count
+    spread = samples * (purity - 1 / features)
+    return 1.0 if spread <= noise else noise / spread
 
 
 def plateau(spectrum: Eigenvalues) -> float:

@@ -45,6 +45,7 @@ class Problem:
         self._offset = None
         variances = scatter.diagonal / self.divisor
         if center is not True:
+            center = center is not False and np.resize(center, self.features)
             self.centre, self.centre_low = None if center is False else center, None
             offset = scatter.mean - (0 if center is False else center) + scatter.mean_low
             if np.abs(offset).max() > math.sqrt(precision.FLOAT64_VARIANCES[1]):
@@ -120,7 +121,14 @@ class Problem:
 
     def eigenvalues(self, values: Floats, non_null: int) -> Eigenvalues:
         return Eigenvalues(
-            values, non_null, self.total, self.features, self.count, False, self.scatter.samples
+            values,
+            non_null,
+            self.total,
+            self.features,
+            self.count,
+            False,
+            self.scatter.samples,
+            self.task.absent,
         )
 
     def spectrum(

@@ -25,13 +25,19 @@ class Eigenvalues:
     count: float  # N
     partial: bool = False  # whether only the leading ones were computed
     samples: float = 0.0  # how many the covariance rests on: above N, given weights under 1
+    absent: int = 0  # how many of the features were never observed, and are left out
+
+    @property
+    def present(self) -> int:
+        return self.features - self.absent
 
     @property
     def most(self) -> int:
         """min(N, D). With fractional weights, the rank can be above N."""
-        if self.count >= self.features or (self.partial and self.rank >= self.count):
-            return self.features
-        return min(self.features, max(math.ceil(self.count - 1e-9), self.rank))
+        present = self.features - self.absent
+        if self.count >= present or (self.partial and self.rank >= self.count):
+            return present
+        return min(present, max(math.ceil(self.count - 1e-9), self.rank))
 
     def leading(self, count: int) -> Floats:
         if count <= len(self.values):

@@ -31,15 +31,21 @@ class Task:
     seed: int = 0
     projection: int | None = None  # whiten in this many random directions
     units: Floats | None = None  # multiply each feature by this first
+    warns: bool = True  # of too few samples
+    absent: int = 0  # how many features were never observed, and are read as zeros
 
     @classmethod
     def whitening(cls, method: str, rule: GainRule, **options: Any) -> "Task":
         """For a `method` as `Whitener` takes it."""
         if method == "auto":
             method = "zca" if rule.n_components is None else "pca"
-        chosen = rule.n_components is not None or rule.shrinkage or rule.rcond
+        chosen = rule.n_components is not None or rule.shrinkage or rule.rcond or rule.power != 0.5
         if rule.eps is None and (chosen or method in ("standardize", "cholesky")):
             rule.eps = 0.0
+        if rule.skip and method == "cholesky":
+            raise ValueError("skip leaves a singular map, which has no Cholesky form. Use 'zca'.")
+        if isinstance(rule.n_components, int):
+            rule.n_components += rule.skip
         form = method.removesuffix("-cor")
         return cls(rule, standardize=form != method, form=form, **options)
 
@@ -50,7 +56,7 @@ class Task:
         self.judged = self.form not in ("rotate", "standardize") and self.rule.rcond != 0
         if self.solver in ITERATIVE and self.rule.needs_all_eigenvalues:
             raise ValueError(
-                "eps='plateau' and shrinkage='oas' need every eigenvalue, which "
+                "eps='plateau' and a rule for shrinkage need every eigenvalue, which "
                 f"solver={self.solver!r} doesn't find. Use solver='auto'."
             )
 
@@ -71,7 +77,13 @@ class Task:
         return self.projection or features
 
     def require_components(self, features: int, samples: float = math.inf) -> None:
-        wanted, most = self.rule.n_components, self.working_features(features)
+        wanted, most = self.rule.n_components, self.working_features(features - self.absent)
+        skip = self.rule.skip
+        if skip and (wanted if isinstance(wanted, int) else skip + 1) > min(samples, most):
+            raise ValueError(
+                f"skip={skip} leaves too few of the {min(samples, most):g} directions. Skip fewer, "
+                "or ask for fewer n_components."
+            )
         if isinstance(wanted, int) and wanted > min(samples, most):
             raise ValueError(
                 f"n_components={wanted} is more than min(n_samples, n_features)="

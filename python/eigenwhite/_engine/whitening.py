@@ -1,6 +1,6 @@
 """From a spectrum and its gains to each method's map, and its inverse."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from .._types import Array, Floats, Uncached, cached
 from . import cautions, lapack
 from .affine import Affine, Linear, diagonal_map
 from .fixed_point import with_fixed_point
-from .gains import Gains
+from .gains import GainRule, Gains
 from .operand import product, reciprocal, weighted_outer
 from .precision import cancels_in_float32, fits_float32
 from .spectrum import Spectrum
@@ -26,6 +26,9 @@ class Whitening(Uncached):
     spectrum: Spectrum
     gains: Gains
     form: str
+    _: KW_ONLY
+    paired: bool = False  # whether the features and the components are the parts of complex ones
+    outliers: Array | None = None  # among the training samples, if the fit was robust
 
     @classmethod
     def of(
@@ -37,7 +40,7 @@ class Whitening(Uncached):
         gains = rule.gains(spectrum.eigenvalues, count)
         if gains.eps or gains.shrinkage or rule.rcond:
             spectrum = spectrum.with_bounded_duals()
-        whitening = cls(spectrum, gains, form)
+        whitening = cls(spectrum, gains, form, paired=rule.paired)
         if spectrum.dead or spectrum.cliff:
             cautions.of_rank(spectrum, labels)
         if form == "cholesky" and (column := whitening._dependent_feature()) is not None:
@@ -47,7 +50,9 @@ class Whitening(Uncached):
                 "is constant, or depends on the columns before it. Drop it, set eps or "
                 "shrinkage, or use method='zca'."
             )
-        if rule.n_components is None and form not in ("rotate", "standardize"):
+        if gains.power != 0.5:  # the other cautions are about whiteness
+            return whitening
+        if rule.n_components is None and task.warns and form not in ("rotate", "standardize"):
             cautions.of_few_samples(spectrum, rule, gains)
         if gains.null and spectrum.scale is None:
             cautions.of_units(spectrum, gains.null**-2, labels)
@@ -60,7 +65,12 @@ class Whitening(Uncached):
 
     @property
     def outputs(self) -> int:
-        return self.spectrum.eigenvalues.features if self.keeps_shape else self.count
+        return self.spectrum.eigenvalues.features if self.keeps_shape else self.count - self.first
+
+    @property
+    def first(self) -> int:
+        """The first component that has an output."""
+        return self.gains.skipped if self.form == "pca" else 0
 
     @property
     def count(self) -> int:
@@ -82,6 +92,39 @@ class Whitening(Uncached):
     def components(self) -> Floats:
         return self.spectrum.components(self.count)
 
+    def shown(self) -> tuple[Floats, float]:
+        """The variances of the components that have outputs, and the total."""
+        found, step = self.spectrum.eigenvalues, 1 + self.paired
+        return found.leading(self.count)[self.first :: step].copy(), found.total / step
+
+    @cached
+    def shown_components(self) -> Floats:
+        return self.components[self.first :]
+
+    def truncated(self, task: Task) -> "Whitening":
+        """For a task that differs only in wanting fewer components."""
+        spectrum, rule = self.spectrum, task.rule
+        if isinstance(rule.shrinkage, str):
+            rule = replace(rule, shrinkage=self.gains.shrinkage)
+        found = spectrum.eigenvalues
+        short = isinstance(
+            rule.n_components, float
+        ) and found.values.sum() < rule.n_components * found.total * (1 - 1e-9)
+        if short or rule.count(found) > self.count:
+            raise too_many(len(self.shown()[0]))
+        kept = min(rule.count(found), found.rank)
+        axes, duals = (
+            None if a is None else a[:kept].copy() for a in (spectrum.axes, spectrum.duals)
+        )
+        spectrum = replace(spectrum, axes=axes, duals=duals)
+        own = Whitening.of(replace(spectrum, dead=(), cliff=0), replace(task, rule=rule))
+        return replace(
+            self,
+            spectrum=replace(spectrum, duals=own.spectrum.duals),
+            gains=own.gains,
+            form=own.form,
+        )
+
     @property
     def active(self) -> int:
         """How many non-null directions have a gain."""
@@ -98,7 +141,9 @@ class Whitening(Uncached):
         if self.form == "rotate":
             core = Affine(Linear(self.components.T))
         elif self.form == "pca":
-            core = Affine(Linear(self._readers(self.components).T, gains))
+            core = Affine(
+                Linear(self._readers(self.components)[self.first :].T, gains[self.first :])
+            )
         elif self.form == "cholesky":
             core = Affine(Linear(self._cholesky_inverse.T))
         else:
@@ -118,7 +163,7 @@ class Whitening(Uncached):
             return None
         result = np.zeros((len(coordinates), self.count))
         result[:, : len(axes)] = coordinates
-        return result if self.form == "rotate" else result * self.gains.values
+        return result if self.form == "rotate" else (result * self.gains.values)[:, self.first :]
 
     def _on_samples(self, core: Affine) -> Affine:
         """A map of the centred, scaled features as a map of the samples."""
@@ -143,7 +188,9 @@ class Whitening(Uncached):
         if self.form == "rotate":
             core = Affine(Linear(self.components))
         elif self.form == "pca":
-            core = Affine(Linear(self.components), scale=reciprocal(gains))
+            core = Affine(
+                Linear(self.components[self.first :]), scale=reciprocal(gains[self.first :])
+            )
         elif self.form == "cholesky":
             core = Affine(Linear(self._cholesky_factor.T))
         else:
@@ -202,12 +249,12 @@ class Whitening(Uncached):
 
     def kept_coordinates(self, whitened: Array) -> Array:
         """Whitened rows, reduced to the non-null directions that have a gain."""
-        spectrum, active = self.spectrum, self.active
-        if active == whitened.shape[1] or not self.keeps_shape:
-            return whitened[:, :active]
+        spectrum, active, skipped = self.spectrum, self.active, self.gains.skipped
+        if active - skipped == whitened.shape[1] or not self.keeps_shape:
+            return whitened[:, : max(0, active - skipped)]
         if spectrum.axes is None:
-            return whitened[:, np.argsort(-spectrum.deviations, kind="stable")[:active]]
-        basis = spectrum.axes[:active]
+            return whitened[:, np.argsort(-spectrum.deviations, kind="stable")[skipped:active]]
+        basis = spectrum.axes[skipped:active]
         if self.form == "cholesky":
             basis = lapack.orthonormal_rows(product(basis, self.matrix.T))
         return product(whitened, basis.T)
@@ -230,7 +277,7 @@ class Whitening(Uncached):
         if not dense and features > _ALWAYS_DENSE and (wide_data or 2 * len(axes) < features):
             diagonal_term = np.full(features, null) if null else None
             return Affine(Linear(axes), Linear(readers.T, excess), diagonal=diagonal_term)
-        if readers is not axes:
+        if readers is not axes or (null and self.gains.skipped):
             matrix = product(readers.T * excess, axes)
         elif null and excess.sum() < 0:
             matrix = weighted_outer(axes, np.abs(excess))
@@ -293,6 +340,14 @@ class Whitening(Uncached):
         if active == 0:
             return not fits_float32(1, self.gains.null)
         largest, gain = values.item(0) ** 0.5, self.gains.values.item(active - 1)
+        if self.gains.power != 0.5 or not gain:
+            # Each output is judged by its own deviation, whatever that is.
+            given = np.append(self.gains.values, self.gains.null or 1)
+            if not fits_float32(given[given > 0].min(), given.max()):
+                return True
+            rule = GainRule(None, self.gains.eps, False, self.gains.shrinkage)
+            whole = rule.gains(spectrum.eigenvalues, self.count)
+            return Whitening(spectrum, whole, self.form)._needs_float64
         if not fits_float32(gain, max(gain, largest)):
             return True
         has_null = active < (spectrum.eigenvalues.features if self.gains.complete else self.count)
@@ -304,6 +359,10 @@ class Whitening(Uncached):
         rows = self._readers(spectrum.axes[:active])
         spreads = np.einsum("ij,ij,j->i", rows, rows, spectrum.deviations**2)
         return cancels_in_float32(float((np.sqrt(spreads) * self.gains.values[:active]).max()))
+
+
+def too_many(count: int) -> ValueError:
+    return ValueError(f"The model has only {count} components. Ask for no more, or fit again.")
 
 
 def _dense(affine: Affine) -> Floats:

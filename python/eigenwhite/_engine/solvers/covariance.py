@@ -60,7 +60,7 @@ def directly(problem: Problem) -> Spectrum | Declined:
         if most_error + solver_error > bound * values[kept - 1]:
             if errors is None:
                 errors = product(vectors[:kept] ** 2, uncertainty[:, None])[:, 0]
-            gains = problem.rule.gains(eigenvalues)
+            gains = problem.rule.whitening_gains(eigenvalues)
             squares = gains.values[:kept] ** 2
             if gains.active < (rank if gains.complete else len(values)):
                 # Which directions are kept depends on λ itself, however small their gains are.
