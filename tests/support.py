@@ -1,11 +1,13 @@
 """Inputs and measures that the tests share."""
 
+import io
 import os
 import subprocess
 import sys
 import textwrap
 import tracemalloc
 
+import eigenwhite as ew
 import numpy as np
 
 DTYPES = ["?", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8"]
@@ -137,3 +139,10 @@ def photo(rng, shape, dtype="u1"):
     walk = rng.standard_normal(shape).cumsum(-3).cumsum(-2)
     walk = (walk + walk.mean(axis=-1, keepdims=True)) * 35 / (walk.std() or 1)
     return np.clip(120 + walk + 4 * rng.standard_normal(shape), 0, 255).round().astype(dtype)
+
+
+def reloaded(model):
+    """After a trip through a file."""
+    model.save(file := io.BytesIO())
+    file.seek(0)
+    return ew.load(file)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ._base import Model
 from ._data import arguments
+from ._engine.complex import complex_form
 from ._engine.whitening import Whitening
 from ._types import Array, Floats
 
@@ -21,29 +22,37 @@ def frozen(array: Values) -> Values:
 
 class SpectrumAttributes(Model[Whitening]):
     @property
+    def _parts(self) -> int:
+        """How many real features, components or samples stand for each of the user's."""
+        return 1 + self._solution.paired
+
+    def _matrix(self, matrix: Floats) -> Array:
+        return frozen(complex_form(matrix) if self._solution.paired else matrix)
+
+    @property
     def mean_(self) -> Floats:
         """(D,) What is subtracted from each sample."""
-        return frozen(self._solution.mean)
+        return frozen(self._solution.mean.view(complex if self._solution.paired else float))
 
     @property
     def components_(self) -> Floats:
         """(k, D) The eigenvectors, as orthonormal rows, each with its largest entry positive."""
-        return frozen(self._solution.components)
+        return self._matrix(self._solution.shown_components)
 
     @property
     def n_components_(self) -> int:
         """k, the number of components."""
-        return self._solution.count
+        return len(self._solution.shown()[0])
 
     @property
     def explained_variance_(self) -> Floats:
         """(k,) The eigenvalues, descending, before any regularisation. A null direction's is 0."""
-        return self._solution.spectrum.eigenvalues.leading(self.n_components_).copy()
+        return self._solution.shown()[0]
 
     @property
     def explained_variance_ratio_(self) -> Floats:
         """(k,) Each eigenvalue's share of the total variance, dropped directions included."""
-        return self.explained_variance_ / (self._solution.spectrum.eigenvalues.total or 1.0)
+        return self.explained_variance_ / (self._solution.shown()[1] or 1.0)
 
     @property
     def singular_values_(self) -> Floats:
@@ -54,23 +63,24 @@ class SpectrumAttributes(Model[Whitening]):
     @property
     def rank_(self) -> int:
         """How many of the computed directions aren't null."""
-        return self._solution.spectrum.eigenvalues.rank
+        return self._solution.spectrum.eigenvalues.rank // self._parts
 
     @property
     def truncation_error_(self) -> float:
         """The sum of the dropped eigenvalues."""
-        return self._solution.spectrum.eigenvalues.dropped(self.n_components_)
+        return self._solution.spectrum.eigenvalues.dropped(self._solution.count) / self._parts
 
     @property
     def noise_variance_(self) -> float:
-        """The mean of the dropped eigenvalues, among the first min(N, D)."""
-        dropped = self._solution.spectrum.eigenvalues.most - self.n_components_
-        return self.truncation_error_ / dropped if dropped > 0 else 0.0
+        """The mean of the dropped eigenvalues, among the first min(N, D), or after EM among all."""
+        found = self._solution.spectrum.eigenvalues
+        dropped = (found.present if self.solver_ == "em" else found.most) - self._solution.count
+        return self.truncation_error_ * self._parts / dropped if dropped > 0 else 0.0
 
     @property
     def n_samples_(self) -> float:
         """N: the number of samples, or their effective number if they had weights."""
-        return arguments.whole(self._solution.spectrum.eigenvalues.count)
+        return arguments.whole(self._solution.spectrum.eigenvalues.count / self._parts)
 
     @property
     def solver_(self) -> str:
@@ -82,12 +92,12 @@ class WhiteningAttributes(SpectrumAttributes):
     @property
     def whitening_(self) -> Floats:
         """The matrix W in Z = (X − mean_) @ W.T. It is formed when first read."""
-        return frozen(self._solution.matrix)
+        return self._matrix(self._solution.matrix)
 
     @property
     def coloring_(self) -> Floats:
         """The matrix A in X = Z @ A.T + mean_. It is formed when first read."""
-        return frozen(self._solution.inverse_matrix)
+        return self._matrix(self._solution.inverse_matrix)
 
     @property
     def eps_(self) -> float:
@@ -96,5 +106,5 @@ class WhiteningAttributes(SpectrumAttributes):
 
     @property
     def shrinkage_(self) -> float:
-        """The shrinkage in use, which "oas" may have chosen."""
+        """The shrinkage in use, which a rule may have chosen."""
         return self._solution.gains.shrinkage

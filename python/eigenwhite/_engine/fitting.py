@@ -1,9 +1,13 @@
 """From moments, or from a table that can be read again, to a whitening."""
 
-import math
+from dataclasses import replace
+
+import numpy as np
 
 from .._data.table import Table
 from .._errors import not_fitted
+from .affine import diagonal_map
+from .apply import squared_lengths
 from .problem import Problem
 from .projected import whitening_after_projection
 from .scatter import Scatter, Weights, moments_of
@@ -40,10 +44,25 @@ def whitening_of_table(
     table: Table, weights: Weights | None, task: Task
 ) -> tuple[Whitening, Scatter | None]:
     """With the moments, if the solver found ones that more samples can be added to."""
-    rows = table.rows if weights is None else max(table.rows, weights.values.sum())
-    task.require_components(table.features, rows if rows > task.ddof else math.inf)
+    if task.rule.shrinkage == "ledoit-wolf":
+        task = replace(task, rule=replace(task.rule, kurtosis=_kurtosis(table, weights, task)))
     if task.projection:
         scatter = enough(moments_of(table, weights, basis=task.basis(table.features)), task.ddof)
         return whitening_after_projection(scatter, task, table, weights), scatter
     spectrum, kept = solve_table(task, table, weights)
     return Whitening.of(spectrum, task, table.labels), kept
+
+
+def _kurtosis(table: Table, weights: Weights | None, task: Task) -> float:
+    """mean‖y‖⁴/(mean‖y‖²)², for the samples y as the task centres and scales them."""
+    problem = Problem(enough(moments_of(table, weights, diagonal=True), task.ddof), task, table)
+    if not problem.total:
+        return 1.0
+    scale = np.full(problem.features, problem.total**-0.5)
+    form = problem.samples(np.empty(0), scale)
+    assert form.scale is not None
+    centring = diagonal_map(form.scale)._replace(
+        shift=form.shift, shift_low=form.shift_low, float64=True
+    )
+    squares, counts = np.ravel(squared_lengths(centring, table)), weights and weights.values
+    return float(np.average(squares**2, weights=counts) / np.average(squares, weights=counts) ** 2)

@@ -1,16 +1,22 @@
-"""The summary of a table's batches. Short ones wait until together they repay a D×D pass."""
+"""The summary of a table's batches. Short ones wait until together they repay a D×D pass.
 
+So a stream with N < D holds its samples, and no such matrix.
+"""
+
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _limits
 from .._data.table import Table
-from .._data.values import repeat_counts, roundoff_of
+from .._data.values import repeat_counts
 from .._types import FLOAT64, Array, Data, Floats, Uncached, cached
 from .operand import largest, smallest
-from .scatter import Scatter, Weights, merge, moments_of, require_room
+from .scatter import Scatter, Weights, merge, moments_of
 
 _FEWEST_ROWS = 64
 _SAFE = 1e60  # no product of two smaller values, and a weight, is out of range
@@ -34,20 +40,41 @@ def _harmless(values: Array) -> bool:
     return values.dtype.kind != "f" or np.count_nonzero(np.isfinite(values)) == values.size
 
 
+class _Batch(NamedTuple):
+    values: Array  # a copy, as flat rows
+    counts: Floats | None
+    roundoff: float | Floats
+
+    @classmethod
+    def joined(cls, batches: Sequence["_Batch"]) -> "_Batch":
+        if len(batches) == 1:
+            return batches[0]
+        counts = None
+        if any(batch.counts is not None for batch in batches):
+            counts = np.concatenate([np.ones(len(x)) if w is None else w for x, w, _ in batches])
+        roundoff = batches[0].roundoff
+        if not all(type(b.roundoff) is float and b.roundoff == roundoff for b in batches):
+            roundoff = functools.reduce(np.maximum, (batch.roundoff for batch in batches))
+        return cls(np.concatenate([batch.values for batch in batches]), counts, roundoff)
+
+    @property
+    def table(self) -> Table:
+        table = Table(self.values).arrange(None)
+        table.roundoff = self.roundoff
+        return table
+
+
 class _Waiting(NamedTuple):
-    """Copies of short batches, with their weights."""
-
-    kind: object  # what batches must share to be joined
     half_life: float | None
-    batches: tuple[tuple[Array, Floats | None], ...]
-    room: int  # how many more rows they wait for
+    batches: tuple[_Batch, ...]
+    rows: int
+    room: int  # how many more they wait for
 
-    def tally(self) -> "Tally":
-        arrays = [array for array, _ in self.batches]
-        table, counts = Table(np.concatenate(arrays).view(arrays[0].dtype)).arrange(None), None
-        if any(w is not None for _, w in self.batches):
-            counts = np.concatenate([np.ones(len(x)) if w is None else w for x, w in self.batches])
-        return Tally.multiplied(table, counts, self.half_life)
+    def tally(self, diagonal: bool = False) -> "Tally":
+        # Batches of one dtype go together, so that each keeps its own precision.
+        runs = (_Batch.joined([*run]) for _, run in groupby(self.batches, lambda b: b.values.dtype))
+        parts = (Tally.multiplied(b.table, b.counts, self.half_life, diagonal) for b in runs)
+        return functools.reduce(Tally.__add__, parts)
 
 
 @dataclass(eq=False, repr=False)
@@ -78,20 +105,55 @@ class Tally(Uncached):
     def of(table: Table, sample_weight: Data = None, half_life: float | None = None) -> "Tally":
         """One batch's mean and scatter."""
         room = max(table.features, _FEWEST_ROWS) - table.rows
-        # A copy would forget the coarser columns of a mixed DataFrame.
-        if room > 0 and table.rows and table.in_memory and type(table.roundoff) is float:
-            require_room(table.features)
+        if room > 0 and table.rows:
+            size = 2 * table.rows * table.features * table.dtype.itemsize
+            _limits.require(size, "Keeping a batch with fewer samples than features", "Call fit.")
             batch, counts = np.array(table.whole(), order="C").reshape(table.rows, -1), None
             if sample_weight is not None:
                 counts = repeat_counts(sample_weight, table.batch_shape).copy()
-            if (
-                table.roundoff == roundoff_of(batch.dtype)
-                and _harmless(batch)
-                and (counts is None or _harmless(counts))
-            ):
-                kind = batch.dtype, table.roundoff, half_life
-                return Tally(None, 1.0, _Waiting(kind, half_life, ((batch, counts),), room))
+            if _harmless(batch) and (counts is None or _harmless(counts)):
+                waiting = _Waiting(
+                    half_life, (_Batch(batch, counts, table.roundoff),), table.rows, room
+                )
+                return Tally(None, 1.0, waiting)
+            table.require_finite()
         return Tally.multiplied(table, sample_weight, half_life)
+
+    @staticmethod
+    def restored(scatter: Scatter | None, kept: dict[str, Any] | None) -> "Tally":
+        if kept is None:
+            return Tally(scatter)
+        table = _Batch(kept["values"], None, kept["roundoff"]).table
+        return Tally.of(table, kept["counts"], kept["half_life"])
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether all its samples are still kept, and take much less room than their scatter."""
+        waiting = self.waiting if self.folded is None else None
+        return waiting is not None and waiting.batches[0].values.shape[1] > _FEWEST_ROWS
+
+    def samples(self) -> tuple[Table, Weights | None]:
+        """Those of a wide tally."""
+        assert self.waiting is not None
+        batch = _Batch.joined(self.waiting.batches)
+        return (table := batch.table), weights_for(table, batch.counts, self.waiting.half_life)
+
+    @property
+    def stored(self) -> dict[str, Any]:
+        """What a file holds."""
+        if self.waiting is None or not self.is_wide:
+            return {"scatter": self.scatter}
+        kept = _Batch.joined(self.waiting.batches)._asdict()
+        return {"kept": kept | {"half_life": self.waiting.half_life}}
+
+    @property
+    def briefly(self) -> Scatter | None:
+        """The moments, perhaps with only their diagonal."""
+        return self.waiting.tally(True).folded if self.waiting and self.is_wide else self.scatter
+
+    @property
+    def count(self) -> float:
+        return scatter.count if (scatter := self.briefly) else 0
 
     @cached
     def settled(self) -> "Tally":
@@ -106,13 +168,16 @@ class Tally(Uncached):
 
     def __add__(self, later: "Tally") -> "Tally":
         """The samples of both, in this order."""
-        new, old = later.waiting, None if "settled" in vars(self) else self.waiting
+        settled = "settled" in vars(self) and not self.is_wide
+        new, old = later.waiting, None if settled else self.waiting
         if new and later.folded is None and (self.folded is None or _harmless(self.folded.mean)):
-            if old is None or old.kind != new.kind:
+            if old is None or old.half_life != new.half_life:
                 return Tally(self.scatter, self._ageing, new)
-            room = old.room - sum(len(batch) for batch, _ in new.batches)
+            room = old.room - new.rows
             both = Tally(
-                self.folded, self.ageing, _Waiting(*old[:2], old.batches + new.batches, room)
+                self.folded,
+                self.ageing,
+                _Waiting(old.half_life, old.batches + new.batches, old.rows + new.rows, room),
             )
             return both if room > 0 else both.settled
         earlier, ageing = self.scatter, later._ageing

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._data.layout import Layout
+from .._engine.classes import Discriminant
 from .._engine.gains import Gains
 from .._engine.projected import ProjectedWhitening
 from .._engine.scatter import Scatter
@@ -23,7 +24,7 @@ LAYOUT = Part(
     named=bool,
     channels_first=bool,
     scale=str | None,
-)
+).and_if_set(complex=(bool, False), absent=(tuple, ()))
 
 
 def moments(d: str) -> Part:
@@ -45,7 +46,9 @@ def moments(d: str) -> Part:
     ).or_none
 
 
-def _whitening(spectrum: Spectrum, gains: Gains, form: str, **projection: Any) -> Whitening:
+def _whitening(
+    spectrum: Spectrum, gains: Gains, form: str, turn: Any, between: Any, **rest: Any
+) -> Whitening:
     found, count = spectrum.eigenvalues, len(gains.values)
     require(found.features == len(spectrum.deviations) >= len(found.values), "the spectrum")
     require(gains.active <= min(count, found.rank) and found.rank <= len(found.values), "the rank")
@@ -53,41 +56,55 @@ def _whitening(spectrum: Spectrum, gains: Gains, form: str, **projection: Any) -
     all_that_vary = len(found.values) >= np.count_nonzero(spectrum.deviations)
     require(some or all_that_vary, "the number of eigenvalues")
     require(spectrum.axes is None or len(spectrum.axes) == min(count, found.rank), "the axes")
+    require(0 <= gains.skipped <= count, "the number skipped")
     require(not gains.complete or count in (found.most, found.features), "the number of gains")
-    if projection["basis"] is None:
-        return Whitening(spectrum, gains, form)
-    return ProjectedWhitening(spectrum, gains, form, **projection)
+    if rest["basis"] is not None:
+        return ProjectedWhitening(spectrum, gains, form, **rest)
+    common = {name: rest[name] for name in ("paired", "outliers")}
+    require((turn is None) == (between is None), "the discriminant")
+    if turn is not None:
+        return Discriminant(spectrum, gains, form, turn, between, **common)
+    return Whitening(spectrum, gains, form, **common)
 
 
-TALLY = Part(lambda scatter: Tally(scatter), scatter=moments("D")).or_none
-WHITENING = Part(
-    _whitening,
-    spectrum=Part(
-        Spectrum,
-        eigenvalues=Part(
-            Eigenvalues,
-            values="n",
-            rank=int,
-            total=Real,
-            features=int,
-            count=Real,
-            partial=bool,
-            samples=Real,
+_KEPT = Part(dict, values="*N D", counts="N?", roundoff="|D", half_life=float | None)
+TALLY = Part(Tally.restored, scatter=moments("D")).and_if_set(kept=(_KEPT, None)).or_none
+WHITENING = (
+    Part(
+        _whitening,
+        spectrum=Part(
+            Spectrum,
+            eigenvalues=Part(
+                Eigenvalues,
+                values="n",
+                rank=int,
+                total=Real,
+                features=int,
+                count=Real,
+                partial=bool,
+                samples=Real,
+            ).and_if_set(absent=(int, 0)),
+            axes="r M?",
+            duals="r M?",
+            mean="M?",
+            mean_low="M?",
+            scale="M?",
+            deviations="M",
+            ddof=Real,
+            solver=str,
+            dead=tuple,
+            cliff=int,
         ),
-        axes="r M?",
-        duals="r M?",
-        mean="M?",
-        mean_low="M?",
-        scale="M?",
-        deviations="M",
-        ddof=Real,
-        solver=str,
-        dead=tuple,
-        cliff=int,
-    ),
-    gains=Part(Gains, values="k", active=int, null=Real, complete=bool, eps=Real, shrinkage=Real),
-    form=str,
-    basis="M D?",
-    centre="D?",
-    centre_low="D?",
-).or_none
+        gains=Part(
+            Gains, values="k", active=int, null=Real, complete=bool, eps=Real, shrinkage=Real
+        ).and_if_set(power=(Real, 0.5), skipped=(int, 0)),
+        form=str,
+        basis="M D?",
+        centre="D?",
+        centre_low="D?",
+    )
+    .and_if_set(
+        paired=(bool, False), outliers=(np.ndarray, None), turn=("t D", None), between=("b", None)
+    )
+    .or_none
+)

@@ -1,145 +1,73 @@
-"""Fitting and transforming tables: all that `PCA` and `Whitener` share."""
+"""What `PCA` and `Whitener` both do once they are fitted."""
 
-from typing import Any, ClassVar, Self
+import copy
+from typing import Any, Self
 
 import numpy as np
 
-from .._attributes import SpectrumAttributes
-from .._base import TableTransformer
+from .._attributes import frozen
 from .._data import arguments
-from .._data.frames import row_labels
-from .._data.layout import Layout, require_same_order
-from .._data.source import Source
+from .._data.gaps import blank, without_gaps
+from .._data.layout import open_table, require_same_order
 from .._data.table import Table
 from .._data.value_scale import EIGHT_BIT
-from .._data.values import RESULT, finite_floats
+from .._data.values import RESULT
 from .._data.writer import mapped
 from .._engine.affine import Affine, diagonal_map
-from .._engine.apply import apply
-from .._engine.fitting import require_fine_enough, whitening_of, whitening_of_table
-from .._engine.tally import Tally, weights_for
-from .._engine.task import Task
-from .._engine.whitening import Whitening
-from .._io.parts import TALLY, WHITENING
+from .._engine.apply import apply, squared_lengths
+from .._engine.complex import doubled
 from .._torch import checked_scale, torch_modules
 from .._types import Array, Data, Floats, cached
-from .moments import Moments, Summed
+from ._fitting import TableFitting
 
 _FEW_VALUES = 1 << 14
 
 
-def checked_center(name: str, value: Any) -> Any:
-    if isinstance(value, (bool, np.bool_)):
-        return bool(value)
-    if finite_floats(value, name).ndim == 0:
-        raise TypeError(f"center must be True, False or an array, not {value!r}.")
-    return value.copy() if row_labels(value) else finite_floats(value, name).copy()
-
-
-class TableEstimator(SpectrumAttributes, TableTransformer[Whitening]):
-    center: Any
-    axis: int | None
-    solver: str
-    ddof: float
-    half_life: float | None
-    random_state: Any
-
-    _fixed: ClassVar[tuple[str, ...]] = ("axis",)
-    _schema: ClassVar = {"summary": TALLY, "solution": WHITENING}
-    _basis: Floats | None = None  # the random projection
-
-    def _task_with(self, **options: Any) -> Task:
-        """The decomposition that the arguments ask for."""
-        raise NotImplementedError
-
-    @cached
-    def _task(self) -> Task:
-        center = self.center
-        center = center if type(center) is bool else finite_floats(center, "center").reshape(-1)
-        return self._task_with(
-            ddof=self.ddof, center=center, solver=self.solver, seed=self.random_state
-        )
-
-    def _source(self, data: Data, layout: Layout | None, start: int | None, shown: bool) -> Source:
-        if isinstance(data, Moments):
-            if self.half_life is not None:
-                raise ValueError("half_life needs the samples in order, and Moments has none.")
-            return Summed(data, layout)
-        source = super()._source(data, layout, start, shown)
-        # A wide table has moments larger than itself, and half_life needs the samples in order.
-        wide = source.lazy and start is None and source.piece.rows < source.piece.features
-        unordered = source.lazy and self.half_life and self.axis is not None
-        return source.gathered() if wide or unordered else source
-
-    def _require_suits(self, layout: Layout) -> None:
-        if type(self.center) is not bool:
-            require_same_order(layout.labels, row_labels(self.center))
-            if self.center.shape not in (layout.sample_shape, (layout.features,)):
-                raise ValueError(
-                    f"center has shape {self.center.shape}. Give it a sample's: "
-                    f"{layout.sample_shape}."
-                )
-
-    def _summarise(self, table: Table, sample_weight: Data = None) -> Tally:
-        task = self._task
-        if not (task.diagonal or task.projection):
-            return Tally.of(table, sample_weight, self.half_life)
-        if self._basis is None:
-            self._basis = task.basis(table.features)
-        return Tally.multiplied(table, sample_weight, self.half_life, task.diagonal, self._basis)
-
-    def _add(self, source: Source, **per_sample: Data) -> None:
-        super()._add(source, **per_sample)
-        if source.layout is not None:
-            self._require_suits(source.layout)
-            self._task.require_components(source.layout.features)
-
-    def _fit(self, source: Source, **per_sample: Data) -> None:
-        """Samples that can be read again allow more solvers, and a lower floor."""
-        if not source.whole:
-            return self._add(source, **per_sample)
-        table = source.piece
-        self._require_suits(table.layout)
-        weights = weights_for(table, per_sample["sample_weight"], self.half_life)
-        self._solved, scatter = whitening_of_table(table, weights, self._task)
-        self._summary = scatter and Tally(scatter)
-
-    def _solve(self) -> Whitening:
-        return whitening_of(self._summary.scatter, self._task, self._layout.labels)
-
-    def _continues(self, earlier: Self) -> None:
-        if earlier._summary is None:
-            raise ValueError(
-                f"partial_fit can't continue this fit: the {earlier.solver_} solver never formed "
-                "the covariance. Fit with solver='covariance', or use partial_fit from the first "
-                "batch."
-            )
-        super()._continues(earlier)
-        if (scatter := earlier._summary.folded) is not None:
-            self._basis = scatter.basis
-            require_fine_enough(scatter, earlier._task, self._task)
-            if scatter.matrix.ndim == 1 and scatter.basis is None and not self._task.diagonal:
-                raise ValueError(
-                    "partial_fit can't continue after a change away from method='standardize', "
-                    "which keeps no covariance. Call fit to start again."
-                )
-
+class TableEstimator(TableFitting):
     @cached
     def _forward(self) -> Affine:
         return self._solution.quickest
 
+    @cached
+    def _gaussian(self) -> Any:
+        """What gaps are filled by: the covariance if that was kept, or else the components."""
+        from .._engine.imputation import Gaussian
+
+        tally = self._summary
+        if tally is not None and not tally.is_wide and tally.scatter.matrix.ndim == 2:
+            return Gaussian.of_scatter(tally.scatter)
+        if self._layout.complex or self._route.within_class or self._task.projection:
+            raise ValueError(
+                "impute needs the samples' own covariance, which within_class and "
+                "random_projection don't keep. Fit a PCA to impute with."
+            )
+        return Gaussian.of_spectrum(self._solution.spectrum)
+
+    def _gapless(self, table: Table) -> Table:
+        if self.missing == "error":
+            return table
+        return without_gaps(
+            table, self._layout.absent, self._gaussian.fill if self.missing == "impute" else None
+        )
+
+    def _admitted(self, data: Data) -> Table:
+        return self._gapless(super()._admitted(data))
+
     def _map(self, table: Table, out: Any) -> Any:
         affine, whitening = self._forward, self._solution
-        shape = table.sample_shape if whitening.keeps_shape else (affine.last.outputs,)
+        shape = table.sample_shape if whitening.keeps_shape else (whitening.outputs // self._parts,)
         if (
             table.projected
             and table.axis is None
+            and not table.gaps
             and (known := whitening.from_coordinates(*table.projected)) is not None
         ):
             table = Table(known.astype(RESULT[table.dtype])).arrange(None)
             affine = diagonal_map(np.ones(shape))._replace(
                 clip=affine.clip, normalize=affine.normalize
             )
+        else:
+            table = self._gapless(table)
         return apply(affine, table, shape, out)
 
     @cached
@@ -150,7 +78,12 @@ class TableEstimator(SpectrumAttributes, TableTransformer[Whitening]):
     def _projector_for(self, data: Array) -> Any:
         layout = self._layout
         plain = data.ndim == 2 and layout.axis is None and data.shape[1:] == layout.sample_shape
-        if plain and layout.scale != EIGHT_BIT and data.dtype in RESULT:
+        if (
+            plain
+            and not (layout.complex or layout.absent)
+            and layout.scale != EIGHT_BIT
+            and data.dtype in RESULT
+        ):
             self._projectors[data.dtype, data.shape[1:]] = found = self._forward.projector(data)
             return found
 
@@ -166,22 +99,76 @@ class TableEstimator(SpectrumAttributes, TableTransformer[Whitening]):
 
     @property
     def _outputs(self) -> int | None:
-        return None if self._solution.keeps_shape else self._solution.outputs
+        return None if self._solution.keeps_shape else self._solution.outputs // self._parts
 
     def inverse_transform(self, X: Data, *, out: Any = None) -> Any:
         """Map results back to the samples' own space. Dropped directions come back as the mean."""
         fitted = self._fitted
         layout, whitening = fitted._layout, fitted._solution
-        shape = layout.sample_shape if whitening.keeps_shape else (whitening.outputs,)
+        shape = (
+            layout.sample_shape if whitening.keeps_shape else (whitening.outputs // self._parts,)
+        )
 
         def run(table: Table, out: Any) -> Any:
             if table.labels is not None:
                 require_same_order(tuple(self.get_feature_names_out()), table.labels)
             sample_shape = table.sample_shape if whitening.keeps_shape else layout.sample_shape
+            if gaps:
+                table = without_gaps(table, layout.absent if whitening.keeps_shape else ())
+                table = blank(table, layout.absent)
             return apply(whitening.backward, table, sample_shape, out)
 
-        owner = type(self).__name__
-        return mapped(X, lambda data: layout.arrange(Table(data), shape, owner), run, out, False)
+        def opened(data: Data) -> Table:
+            return layout.arrange(Table(data, "X", gaps, layout.complex and "always"), shape, owner)
+
+        owner, gaps = type(self).__name__, fitted.missing != "error"
+        return mapped(X, opened, run, out, False)
+
+    def impute(self, X: Data) -> Any:
+        """X with each gap replaced by its mean, given the sample's other values.
+
+        It works whatever `missing` was. A feature that was never observed stays NaN.
+        """
+        fitted = self._fitted
+        layout, owner = fitted._layout, type(self).__name__
+        if layout.complex:
+            raise ValueError("impute is for real values. Fit the two parts as separate features.")
+
+        def run(table: Table, out: Any) -> Any:
+            table = blank(without_gaps(table, layout.absent, fitted._gaussian.fill), layout.absent)
+            return apply(diagonal_map(np.ones(layout.features)), table, table.sample_shape, out)
+
+        return mapped(X, lambda data: open_table(data, layout, None, owner, True), run, None, False)
+
+    def mahalanobis(self, X: Data) -> Any:
+        """Each sample's squared distance from the mean, under the model's gains.
+
+        It is the squared length of the whitened sample, before `clip` and `normalize`, in the shape
+        that the samples lie in. With `axis=-1` on a cube, it is the RX anomaly detector.
+        """
+        fitted = self._fitted
+        whitening = fitted._solution
+        affine = whitening.sphering if whitening.form == "rotate" else whitening.forward
+        return squared_lengths(affine, fitted._admitted(X))
+
+    def truncated(self, n_components: int | float) -> Self:
+        """A new model, as if it had been fitted with this `n_components`. No data is read."""
+        fitted, model = self._fitted, copy.copy(self)
+        vars(model)["n_components"] = n_components
+        smaller = type(fitted)(**fitted.get_params() | {"n_components": n_components})._checked()
+        if n_components is None:
+            raise TypeError("truncated needs a count or a share of the variance, not None.")
+        task = smaller._route.on(fitted._layout)
+        if smaller._route.within_class and task.form != fitted._task.form:
+            raise ValueError(
+                "Truncating would turn 'zca' into discriminants. Fit with method='pca'."
+            )
+        smaller._layout, smaller._summary = fitted._layout, fitted._summary
+        smaller._solved = fitted._solution.truncated(
+            doubled(task, 0) if fitted._layout.complex else task
+        )
+        model._state = smaller
+        return model
 
     def to_torch(self, *, input_scale: float | None = None, channels_first: bool = False) -> Any:
         """`transform` as a frozen float32 `torch.nn.Module`.
@@ -193,6 +180,11 @@ class TableEstimator(SpectrumAttributes, TableTransformer[Whitening]):
         """
         fitted = self._fitted
         layout = fitted._layout
+        if layout.complex or layout.absent or fitted.missing == "impute":
+            raise ValueError(
+                "to_torch gives a real linear map, which takes no complex values and fills no "
+                "gaps. Fit a model on real, complete data, such as impute gives."
+            )
         scale = checked_scale(input_scale, layout)
         axis = None if layout.axis is None else layout.axis % layout.ndim - layout.ndim
         return torch_modules().Table(
@@ -210,10 +202,17 @@ class TableEstimator(SpectrumAttributes, TableTransformer[Whitening]):
         fitted = self._fitted
         if fitted._summary is None:
             return fitted.n_samples_
-        return arguments.whole(fitted._summary.scatter.count) if fitted._summary.scatter else 0
+        return arguments.whole(fitted._summary.count)
+
+    @property
+    def outliers_(self) -> Array:
+        """Which training samples lie beyond the 97.5% point of a robust fit, in their own shape."""
+        if (outliers := self._solution.outliers) is None:
+            raise AttributeError("outliers_ needs a fit with robust=True.")
+        return frozen(outliers)
 
     @property
     def scale_(self) -> Floats | None:
         """(D,) The deviations that the features are divided by, or None if they aren't."""
         scale = self._solution.spectrum.scale
-        return None if scale is None else 1 / np.where(scale > 0, scale, 1)
+        return None if scale is None else 1 / np.where(scale > 0, scale, 1)[:: self._parts]

@@ -6,10 +6,12 @@ from typing import Any, ClassVar, Self
 
 from .._base import Model
 from .._data import arguments
-from .._data.layout import Layout
+from .._data.frames import row_labels
+from .._data.layout import Layout, open_table, require_same_order
 from .._data.source import Source, add, refuse_per_sample
 from .._data.table import Table
-from .._engine.scatter import Scatter
+from .._engine.complex import hermitian
+from .._engine.given import given_scatter
 from .._engine.tally import Tally
 from .._engine.task import enough
 from .._errors import not_fitted
@@ -60,8 +62,27 @@ class Moments(Model[None], kind="Moments"):
         summed = isinstance(data, Moments)
         return Summed(data, layout) if summed else super()._source(data, layout, start, shown)
 
+    def _open(self, data: Data, layout: Layout | None, start: int | None = 0) -> Table:
+        return open_table(data, layout, self.axis, "Moments", complex=True)
+
     def _summarise(self, table: Table, sample_weight: Data = None) -> Tally:
         return Tally.of(table, sample_weight)
+
+    @classmethod
+    def from_covariance(cls, C: Data, count: float, mean: Data = None) -> Self:
+        """The moments of `count` samples whose covariance, with divisor count − 1, is C.
+
+        Their mean is zero unless it is given. C may be singular, and rounded. If it is a DataFrame,
+        its columns name the features.
+        """
+        table = Table(C, "C", complex=True).arrange(None)
+        scatter = given_scatter(table, arguments.number("count", count, 2), mean)
+        require_same_order(table.labels, row_labels(mean))
+        require_same_order(table.labels, row_labels(C))
+        moments = cls()
+        moments._state = fitted = moments._checked()
+        fitted._layout, fitted._summary = Layout.of(table, None), Tally(scatter)
+        return moments
 
     def update(self, X: Data, sample_weight: Data = None) -> Self:
         """Add a batch of any size, or an iterator of batches. Weights count repeats."""
@@ -77,23 +98,26 @@ class Moments(Model[None], kind="Moments"):
         return self + Moments() if isinstance(other, int) and other == 0 else NotImplemented
 
     @property
-    def _scatter(self) -> Scatter | None:
-        return self._state._summary.scatter if self._state else None
+    def _tally(self) -> Tally:
+        return self._state._summary if self._state else Tally(None)
 
     @property
     def count(self) -> float:
         """The number of samples: the sum of their weights."""
-        return arguments.whole(scatter.count) if (scatter := self._scatter) else 0
+        return arguments.whole(self._tally.count)
 
     @property
     def mean(self) -> Floats:
         """The mean, of shape (D,)."""
-        return enough(self._scatter, 0, not_fitted).mean.copy()
+        mean = enough(self._tally.briefly, 0, not_fitted).mean.copy()
+        return mean.view(complex) if self._fitted._layout.complex else mean
 
     def covariance(self, ddof: float = 1) -> Floats:
         """The (D, D) covariance, with divisor `count − ddof`."""
-        scatter = enough(self._scatter, ddof := arguments.number("ddof", ddof), not_fitted)
-        return scatter.matrix / scatter.divisor(ddof)
+        ddof = arguments.number("ddof", ddof)
+        scatter = enough(self._tally.scatter, ddof, not_fitted)
+        matrix = scatter.matrix / scatter.divisor(ddof)
+        return hermitian(matrix) if self._fitted._layout.complex else matrix
 
     def __repr__(self) -> str:
         shape = f" of shape {self._state._layout.sample_shape}" if self._state else ""

@@ -12,7 +12,8 @@ from .._engine.gains import GainRule
 from .._engine.operand import reciprocal, weighted_outer
 from .._engine.task import Task
 from .._types import Data, Floats
-from ._estimator import TableEstimator, checked_center
+from ._estimator import TableEstimator
+from ._fitting import checked_center
 
 
 @dataclass(eq=False, repr=False)
@@ -25,7 +26,12 @@ class PCA(TableEstimator, kind="PCA"):
         whiten: Give each component unit variance. Null directions give 0.
         standardize: Divide each feature by its deviation first, so that the spectrum is the
             correlation matrix's.
-        center: True for the mean, False for none, or a mean that is known beforehand.
+        missing: What to do with NaN, nulls and masked values. "error" refuses them. "drop" leaves
+            their samples out of a fit, and gives NaN for those. "impute" fits by maximum
+            likelihood, and fills each gap with its conditional mean.
+        robust: Fit the bulk of the samples, by the reweighted minimum covariance determinant.
+            `outliers_` marks the others.
+        center: True for the mean, False for none, or a known mean, as an array or one number.
         axis: The axis of the features, with every other counting samples. None takes the first
             axis as samples, and flattens the rest.
         solver: "covariance", "gram" (for N < D), "svd", "krylov" (leading components, run to
@@ -44,6 +50,8 @@ class PCA(TableEstimator, kind="PCA"):
     _: KW_ONLY
     whiten: bool = False
     standardize: bool = False
+    missing: str = "error"
+    robust: bool = False
     center: Any = True
     axis: int | None = None
     solver: str = "auto"
@@ -76,11 +84,18 @@ class PCA(TableEstimator, kind="PCA"):
         if table.rows == 0:
             raise ValueError("X has no samples to score.")
         whitening = self._solution
-        total = squared_lengths(whitening.centring, table).sum()
-        return float(squared_lengths(whitening.rotation, table).sum() / total) if total else 1.0
+        total = np.nansum(squared_lengths(whitening.centring, table))
+        return (
+            float(np.nansum(squared_lengths(whitening.rotation, table)) / total) if total else 1.0
+        )
 
     def _model_variances(self) -> tuple[Floats, float]:
         """The probabilistic model's variance along each component, and along all the rest."""
+        if self._solution.paired:
+            raise ValueError(
+                "The probabilistic model is for real samples. For complex ones, use mahalanobis, "
+                "or Moments.covariance."
+            )
         noise = self.noise_variance_
         return np.maximum(self.explained_variance_, noise), noise
 
@@ -103,11 +118,11 @@ class PCA(TableEstimator, kind="PCA"):
 
     def _regular_variances(self) -> tuple[Floats, float]:
         variances, noise = self._model_variances()
-        scale = self._solution.spectrum.scale
+        scale, present = self._solution.spectrum.scale, self._solution.spectrum.eigenvalues.present
         # Unless a solver stopped early, what lies beyond the rank is only rounding.
         resolved = noise > 0 and self._solution.spectrum.eigenvalues.partial
-        singular = variances.min() == 0 or (scale is not None and scale.min() == 0)
-        if singular or (self.rank_ <= len(variances) < self.n_features_in_ and not resolved):
+        singular = variances.min() == 0 or (scale is not None and np.count_nonzero(scale) < present)
+        if singular or (self.rank_ <= len(variances) < present and not resolved):
             raise ValueError(
                 f"The model's covariance is singular (rank {self.rank_} of {self.n_features_in_}), "
                 "so it has no density. Keep fewer components than the rank, and drop constant "
@@ -126,19 +141,20 @@ class PCA(TableEstimator, kind="PCA"):
         """Each sample's log-likelihood under probabilistic PCA (Tipping and Bishop, 1999)."""
         table = self._fitted._admitted(X)
         variances, noise = self._regular_variances()
-        whitening, features = self._solution, self.n_features_in_
+        whitening = self._solution
+        features, scale = whitening.spectrum.eigenvalues.present, whitening.spectrum.scale
         terms = squared_lengths(whitening.sphering, table)
         terms += features * np.log(2 * np.pi) + np.log(variances).sum()
         if len(variances) < features:
             terms += squared_lengths(whitening.residual, table) / noise
             terms += (features - len(variances)) * np.log(noise)
-        if whitening.spectrum.scale is not None:
-            terms -= 2 * np.log(whitening.spectrum.scale).sum()
+        if scale is not None:
+            terms -= 2 * np.log(scale[scale > 0]).sum()
         return -terms / 2
 
     def score(self, X: Data, y: Data = None) -> float:
-        """The mean of `score_samples`."""
-        scores = self.score_samples(X)
-        if scores.size == 0:
+        """The mean of `score_samples`, over the samples that aren't dropped."""
+        scores = np.ravel(self.score_samples(X))
+        if (scores := scores[~np.isnan(scores)]).size == 0:
             raise ValueError("X has no samples to score.")
         return float(scores.mean())

@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import _native
 from .._data import arguments
+from .._data.table import Table
 from .._data.values import RESULT, as_array, readable, require_finite
 from .._data.writer import checked_output
 from .._engine.precision import FLOAT32_RANGE
@@ -67,7 +68,8 @@ def whiten(
     except TypeError:  # perhaps only the cache's, for an unhashable value
         plan = _plan.__wrapped__(method, n_components, eps, shrinkage, rcond)
     if axes := arguments.integer("batch_axes", batch_axes):
-        return _whiten_stack(readable(as_array(X, "X"), "X"), axes, plan)
+        stack = as_array(X, "X")
+        return _whiten_stack(stack if stack.dtype.kind == "c" else readable(stack, "X"), axes, plan)
     if type(X) is np.ndarray and X.ndim > 1 and X.dtype in RESULT and not X.dtype.metadata:
         shape = X.shape
         if _suits_kernel(plan, shape[0], math.prod(shape[1:]), _MOST_WORK_ALONE):
@@ -108,9 +110,15 @@ def _whiten_stack(stack: Array, axes: int, plan: _Plan) -> Array:
             "A share of the variance would give each problem its own number of columns. Give "
             "n_components as a count, or use method='zca'."
         )
-    result = checked_output(None, problems + _result_shape(plan, shape), RESULT[stack.dtype])
+    result = checked_output(
+        None, problems + _result_shape(plan, shape), Table(stack, complex=True).result
+    )
     left: Any = range(math.prod(problems))
-    if left and _suits_kernel(plan, shape[0], math.prod(shape[1:]), _MOST_WORK_STACKED):
+    if (
+        left
+        and stack.dtype in RESULT
+        and _suits_kernel(plan, shape[0], math.prod(shape[1:]), _MOST_WORK_STACKED)
+    ):
         left = _native.whiten(stack, axes, plan.recipe, result)
     for number in left:
         index = tuple(map(int, np.unravel_index(number, problems)))

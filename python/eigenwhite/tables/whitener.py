@@ -10,13 +10,15 @@ from .._attributes import WhiteningAttributes
 from .._data import arguments
 from .._engine.affine import Affine
 from .._engine.apply import mapped_blocks
+from .._engine.complex import hermitian
 from .._engine.gains import GainRule
 from .._engine.operand import NO_CLIP, Operand
 from .._engine.problem import Problem
 from .._engine.scatter import accumulate, merge
 from .._engine.task import Task, enough
 from .._types import Data, cached
-from ._estimator import TableEstimator, checked_center
+from ._estimator import TableEstimator
+from ._fitting import checked_center
 
 
 @dataclass(eq=False, repr=False)
@@ -35,15 +37,26 @@ class Whitener(WhiteningAttributes, TableEstimator, kind="Whitener"):
             that keeps unseen data from being amplified), "plateau" (the noise level of the
             spectrum) or a share of the largest eigenvalue, such as "0.1%". None is "auto", which
             is 0 given twice as many samples as directions. But it is 0 for "cholesky" and
-            "standardize", and beside `n_components`, `shrinkage` or a positive `rcond`.
+            "standardize", and beside `n_components`, `shrinkage`, `power` or a positive `rcond`.
         eps_mode: "add" for λ + eps, or "floor" for max(λ, eps).
-        shrinkage: s in λ′ = (1 − s)·λ + s·trace/D, which is free of the data's scale, or "oas".
+        shrinkage: s in λ′ = (1 − s)·λ + s·trace/D, which is free of the data's scale, or a rule:
+            "oas", or "ledoit-wolf", which reads the data once more.
         rcond: Drop directions with λ ≤ rcond·λmax. 0 keeps the dead columns and the directions
             behind a cliff, which are otherwise dropped with a `RankWarning`.
+        power: p in the gain (λ′ + eps)^−p. 0 only rotates, and 0.25 half whitens.
+        skip: Give this many leading directions a gain of 0. "pca" leaves them out. A count of
+            `n_components` is of the directions that follow.
         clip: Limit the output to ±clip.
         normalize: Then scale each sample to unit length.
         random_projection: Project on this many random orthonormal directions, and whiten there.
-        center: True for the mean, False for none, or a mean that is known beforehand.
+        missing: What to do with NaN, nulls and masked values. "error" refuses them. "drop" leaves
+            their samples out of a fit, and gives NaN for those. "impute" fits by maximum
+            likelihood, and fills each gap with its conditional mean.
+        robust: Fit the bulk of the samples, by the reweighted minimum covariance determinant.
+            `outliers_` marks the others.
+        within_class: Whiten the pooled covariance within the classes of `fit(X, y)`. "pca" then
+            orders its outputs by the variance between the classes, as discriminant analysis does.
+        center: True for the mean, False for none, or a known mean, as an array or one number.
         axis: The axis of the features, with every other counting samples. None takes the first
             axis as samples, and flattens the rest.
         solver: "covariance", "gram" (for N < D), "svd", "krylov" (leading components, run to
@@ -65,9 +78,14 @@ class Whitener(WhiteningAttributes, TableEstimator, kind="Whitener"):
     eps_mode: str = "add"
     shrinkage: float | str = 0.0
     rcond: float | None = None
+    power: float = 0.5
+    skip: int = 0
     clip: float | None = None
     normalize: bool = False
     random_projection: int | None = None
+    missing: str = "error"
+    robust: bool = False
+    within_class: bool = False
     center: Any = True
     axis: int | None = None
     solver: str = "auto"
@@ -75,13 +93,30 @@ class Whitener(WhiteningAttributes, TableEstimator, kind="Whitener"):
     half_life: float | None = None
     random_state: Any = 0
 
-    _checks: ClassVar = {"center": checked_center, "normalize": arguments.flag}
+    _checks: ClassVar = {
+        "center": checked_center,
+        "normalize": arguments.flag,
+        "power": lambda name, value: arguments.number(name, value, 0, 1),
+        "shrinkage": lambda name, value: arguments.shrinkage(name, value, ("oas", "ledoit-wolf")),
+        "skip": arguments.integer,
+        "within_class": arguments.flag,
+    }
     _fixed: ClassVar = ("axis", "random_projection")
 
     def _task_with(self, **options: Any) -> Task:
         floor = self.eps_mode == "floor"
-        rule = GainRule(self.n_components, self.eps, floor, self.shrinkage, self.rcond)
+        rule = GainRule(
+            self.n_components, self.eps, floor, self.shrinkage, self.rcond, self.power, self.skip
+        )
         return Task.whitening(self.method, rule, projection=self.random_projection, **options)
+
+    def _per_sample(self, y: Data, sample_weight: Data) -> dict[str, Data]:
+        return {"sample_weight": sample_weight} | ({"y": y} if self.within_class else {})
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = bool(self.within_class)
+        return tags
 
     @cached
     def _forward(self) -> Affine:
@@ -98,14 +133,17 @@ class Whitener(WhiteningAttributes, TableEstimator, kind="Whitener"):
         """
         fitted = self._fitted
         table, whitening, task = fitted._admitted(X), fitted._solution, fitted._task
-        active = whitening.active
+        active = max(0, whitening.active - whitening.gains.skipped)
         _limits.require(32 * active**2, f"The covariance of {active} directions", "Use fewer.")
         scatter = None
         for whitened in mapped_blocks(whitening.quickest, table):
+            if table.gaps:
+                whitened = whitened[~np.isnan(whitened[:, 0])]
             kept = whitening.kept_coordinates(whitened)
             scatter = merge(scatter, accumulate(Operand(kept), None)) if active else None
         if active == 0:
             return 0.0
         scatter = enough(scatter, task.ddof)
         covariance = Problem(scatter, Task(GainRule(), task.ddof, task.center is True)).covariance()
-        return float(np.abs(covariance - np.eye(active)).max())
+        covariance = hermitian(covariance) if whitening.paired else covariance
+        return float(np.abs(covariance - np.eye(len(covariance))).max())
