@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from .twod.twod_pca import TwoDPCA
 
 # These are imported when they are first used, so that a short script on a table doesn't wait.
-_MODULES = ("covariances", "kernels", "plot", "reference")
+_MODULES = ("covariances", "kernels", "plot", "reference", "sklearn")
 _HOMES = {
     "BlockKLT": "images.block_klt",
     "Diagnosis": "tables._report",

@@ -28,7 +28,7 @@ LAYERS = [
     "tables",
     "images processes",
     "twod",
-    "kernels",
+    "kernels sklearn",
     "plot",
     "__init__",
 ]
