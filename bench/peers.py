@@ -105,3 +105,23 @@ def kornia_whiten(X):
 def opencv_pca(X, count):
     cv2, rows = pytest.importorskip("cv2"), floats(X)
     return cv2.PCAProject(rows, *cv2.PCACompute(rows, None, maxComponents=count))
+
+
+def inverse_root(C):
+    values, vectors = np.linalg.eigh(C)
+    return vectors / np.sqrt(values) @ vectors.T
+
+
+def sklearn_robust(X):
+    """The whitening matrix."""
+    estimate = pytest.importorskip("sklearn.covariance").MinCovDet(random_state=0).fit(X)
+    return inverse_root(estimate.covariance_)
+
+
+def sklearn_impute(X):
+    """The whitened samples and their matrix, after three rounds of `IterativeImputer`."""
+    pytest.importorskip("sklearn.experimental.enable_iterative_imputer")
+    filled = pytest.importorskip("sklearn.impute").IterativeImputer(max_iter=3).fit_transform(X)
+    filled -= filled.mean(axis=0)
+    matrix = inverse_root(filled.T @ filled / (len(X) - 1))
+    return filled @ matrix, matrix

@@ -11,7 +11,10 @@ import numpy as np
 import threadpoolctl
 
 from .race import OURS, REST_SECONDS
-from .sweep_cases import MAKERS
+from .sweep_cases import patches, processes, small_problems, stacks, tables
+from .sweep_unclean import unclean_tables
+
+MAKERS = [tables, tables, tables, patches, stacks, processes, small_problems, unclean_tables]
 
 # Below this, a call's time is mostly the checking of its arguments.
 NOTICEABLE_SECONDS = 2e-4

@@ -151,7 +151,7 @@ def tables(rng):
         def extend():
             for _ in batches:
                 stream.partial_fit(X, sample_weight=weights)
-            return stream.n_samples_seen_  # which multiplies any short batches that still wait
+            return stream._fitted._summary.scatter  # which multiplies any batches that still wait
 
         def accumulate():
             for _ in batches:
@@ -378,6 +378,3 @@ def processes(rng):
         f"{description}, {paths} paths",
         {OURS: lambda: kl.transform(drawn), "NumPy": lambda: (drawn - kl.mean_) @ readers},
     )
-
-
-MAKERS = [tables, tables, tables, patches, stacks, processes, small_problems]
