@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .. import _native
-from .._data.gaps import without_gaps
 from .._data.table import Table
 from .._data.values import RESULT
 from .._errors import listed, warn
@@ -15,6 +14,7 @@ from .._types import FLOAT32, Array, Floats
 from . import survey
 from .eigensolver import eigh
 from .gains import GainRule
+from .gaps import without_gaps
 from .operand import Operand, materialize, product, reciprocal, weighted_outer
 from .scatter import Scatter, Weights, require_room
 from .solvers.plan import decompose
@@ -78,12 +78,8 @@ class Gaussian:
 
     def fill(self, rows: Array) -> None:
         """Replace their gaps, in place."""
-        gaps = np.isnan(rows)
-        some = np.flatnonzero(gaps.any(axis=1))
-        places = np.nonzero(gaps[some])
-        y = self.completed(rows[some])[places]
-        rows[some[places[0]], places[1]] = (
-            y * reciprocal(self.scale)[places[1]] + self.mean[places[1]]
+        np.copyto(
+            rows, self.completed(rows) * reciprocal(self.scale) + self.mean, where=np.isnan(rows)
         )
 
 

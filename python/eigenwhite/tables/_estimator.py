@@ -7,7 +7,6 @@ import numpy as np
 
 from .._attributes import frozen
 from .._data import arguments
-from .._data.gaps import blank, without_gaps
 from .._data.layout import open_table, require_same_order
 from .._data.table import Table
 from .._data.value_scale import EIGHT_BIT
@@ -16,6 +15,7 @@ from .._data.writer import mapped
 from .._engine.affine import Affine, diagonal_map
 from .._engine.apply import apply, squared_lengths
 from .._engine.complex import doubled
+from .._engine.gaps import blank, without_gaps
 from .._torch import checked_scale, torch_modules
 from .._types import Array, Data, Floats, cached
 from ._fitting import TableFitting

@@ -7,13 +7,13 @@ import numpy as np
 from .._attributes import SpectrumAttributes
 from .._base import TableTransformer
 from .._data.frames import row_labels
-from .._data.gaps import never_observed
 from .._data.layout import Layout, open_table, require_same_order
 from .._data.source import Source
 from .._data.table import Table
 from .._data.values import finite_floats
 from .._engine.complex import as_reals
 from .._engine.fitting import require_fine_enough
+from .._engine.gaps import never_observed
 from .._engine.tally import Tally
 from .._engine.task import Task
 from .._engine.whitening import Whitening

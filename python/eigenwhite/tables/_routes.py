@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._data.gaps import complete_samples, without_gaps
 from .._data.labels import checked_labels, encoded
 from .._data.layout import Layout
 from .._data.table import Table
@@ -13,6 +12,7 @@ from .._data.values import repeat_counts
 from .._engine import complex as parts
 from .._engine.classes import within_classes
 from .._engine.fitting import whitening_of, whitening_of_table
+from .._engine.gaps import complete_samples, without_gaps
 from .._engine.scatter import Scatter, Weights, moments_of
 from .._engine.spectrum import Spectrum
 from .._engine.tally import Tally, weights_for

@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from .._data.table import Table
 from .._errors import listed
 from .._types import Array
-from .table import Table
+from .operand import product
+
+_GLANCE = 32  # rows, which usually show a value for every feature
 
 
 def _may_have_gaps(table: Table) -> bool:
@@ -16,11 +19,21 @@ def _may_have_gaps(table: Table) -> bool:
     return not table.in_memory or table.dtype.kind == "f"
 
 
+def _gappy_rows(table: Table, values: Array, unchecked: bool = False) -> Array:
+    """Those with a NaN, whose product with zeros is NaN too. So is that of an infinity."""
+    zeros = np.zeros((values.shape[1], 1))
+    rows = np.flatnonzero(product(values, zeros, float64=values.itemsize == 8) != 0)
+    if not unchecked and np.isinf(values.take(rows, axis=0)).any():
+        table.require_finite()
+    return rows
+
+
 def never_observed(table: Table) -> tuple[int, ...]:
     """The features that have no value in any sample."""
     unseen = np.full(table.features, bool(table.rows) and _may_have_gaps(table))
     for _, values in table.flat_blocks() if unseen.any() else ():
-        unseen &= np.isnan(values).all(axis=0)
+        unseen &= np.isnan(values[:_GLANCE]).all(axis=0)
+        unseen[unseen] = np.isnan(values[:, unseen]).all(axis=0)
         if not unseen.any():
             break
     if unseen.all():
@@ -31,18 +44,17 @@ def never_observed(table: Table) -> tuple[int, ...]:
 
 
 def complete_samples(table: Table) -> Array:
-    """Which training samples have a value for every feature that isn't absent."""
+    """Which training samples have a finite value for every feature that isn't absent."""
     complete, absent = np.ones(table.rows, bool), np.array(table.layout.absent, int)
     for rows, values in table.flat_blocks() if len(absent) or _may_have_gaps(table) else ():
-        gaps = np.isnan(values)
-        if len(late := absent[~gaps[:, absent].all(axis=0)]):
+        if len(late := absent[~np.isnan(values[:, absent]).all(axis=0)]):
             raise ValueError(
                 f"Column(s) {listed(late.tolist(), table.labels)} had no value in the first batch, "
                 "so they were left out, but this batch has some. Start with a larger batch, or "
                 "leave them missing."
             )
-        gaps[:, absent] = False
-        complete[rows] = ~gaps.any(axis=1)
+        present = np.delete(values, absent, axis=1) if len(absent) else values
+        complete[rows][_gappy_rows(table, present, True)] = False
     return complete
 
 
@@ -58,21 +70,22 @@ def without_gaps(
     dropped, columns = np.zeros(table.rows, bool), np.array(absent, int)
 
     def edit(rows: slice, values: Array) -> Array:
-        if not absent and np.isfinite(values).all():
-            return values
-        if np.isinf(values).any():
-            table.require_finite()
-        values = values.astype(table.result, order="C")
-        values[:, columns] = 0
-        if fill is not None:
-            fill(values)
-        else:
-            dropped[rows] = np.isnan(values).any(axis=1)
-            values[dropped[rows]] = 0
+        if absent:
+            if np.isinf(values[:, columns]).any():
+                table.require_finite()
+            values = values.astype(table.result, order="C")
+            values[:, columns] = 0
+        if len(gappy := _gappy_rows(table, values)):
+            values = values.astype(table.result, order="C", copy=not absent)
+            if fill is None:
+                dropped[rows][gappy], values[gappy] = True, 0
+            else:
+                fill(some := values[gappy])
+                values[gappy] = some
         return values
 
     def finish(rows: slice, results: Array) -> None:
-        results[dropped[rows].reshape(results.shape[: table.split])] = np.nan
+        results[np.nonzero(dropped[rows].reshape(results.shape[: table.split]))] = np.nan
 
     edited = table.edited(edit)
     edited.finish = None if fill else finish
