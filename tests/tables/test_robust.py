@@ -62,7 +62,9 @@ def test_matches_the_reference(spoiled, form):
     assert_close(model.mean_, mean, 0.01)
     assert_close(model.coloring_ @ model.coloring_.T, C, 0.02)
     assert (model.outliers_ != outliers).mean() < 0.01
-    assert ((model.mahalanobis(spoiled) > 11.14329) == model.outliers_).all()
+    distances = model.mahalanobis(spoiled)  # of which 11.14 is the 97.5% point, as N grows
+    assert distances[~model.outliers_].max() < 11.2 < distances[model.outliers_].min() * 1.02
+    assert model.n_samples_ == (~model.outliers_).sum()
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
@@ -112,3 +114,33 @@ def test_refuses(spoiled, call, message):
     with pytest.raises(ValueError, match=message):
         call(spoiled)
     assert not hasattr(ew.PCA().fit(spoiled), "outliers_")
+
+
+@pytest.mark.parametrize("shape", [(50, 5), (300, 50), (1000, 100)])
+def test_few_clean_samples_are_not_outliers(rng, shape):
+    shares = [ew.PCA(robust=True).fit(rng.standard_normal(shape)).outliers_.mean() for _ in "12345"]
+    assert np.mean(shares) < 0.07
+
+
+@pytest.mark.parametrize("share", [0.03, 0.1, 0.45])
+def test_a_flag_is_kept_and_a_fill_value_is_not(rng, share):
+    X, odd = rng.standard_normal((600, 6)), rng.random(600) < share
+    X[:, 0] = odd
+    model = ew.Whitener(robust=True).fit(X)
+    assert (model.rank_, model.outliers_.mean() < 0.06) == (6, True)
+    X[:, 0] *= -9999
+    assert model.fit(X).outliers_[odd].all()
+
+
+def test_samples_that_break_an_identity(rng):
+    X = correlated(rng, 600, 5)
+    X[:, 4] = X[:, :4].sum(axis=1)
+    X[::10, 4] += 0.5
+    model = ew.PCA(robust=True).fit(X)
+    assert model.rank_ == 4
+    assert model.outliers_[::10].all()
+
+
+def test_heavy_tails_leave_at_least_half(rng):
+    X = rng.standard_normal((3000, 20)) * np.exp(2 * rng.standard_normal((3000, 1)))
+    assert 0.2 < ew.PCA(robust=True).fit(X).outliers_.mean() <= 0.5

@@ -23,26 +23,33 @@ from .whitening import Whitening
 
 _KEPT = 0.975  # of Gaussian samples, within the distance that marks an outlier
 _SEARCHED, _SEARCHED_EACH = 1500, 20  # samples on which the starts compete: at least, and a feature
-_MOST_STEPS, _FINAL_STEPS, _REWEIGHTINGS = 30, 3, 3
+_MOST_STEPS, _FINAL_STEPS, _REWEIGHTINGS = 30, 3, 30
+_OFF_SUBSPACE = 100  # the gain on a null direction, which leaves any rounding small
+_FILL_SIZE = 99
 _SETTLED = 1e-3  # a fall in the logarithm of the determinant, for each feature
 
 
 class _Fit(NamedTuple):
     whitening: Affine
     distances: Floats  # squared, of every sample
+    samples: float
     rank: int
     volume: float  # the logarithm of the determinant
 
 
 def _fit(table: Table, weights: Weights | None, chosen: Array) -> _Fit:
-    """Of the chosen samples. Directions in which those don't vary add no distance."""
+    """Of the chosen samples. A sample that leaves the subspace in which they lie is far away."""
     task = Task(GainRule(rcond=0), 0, standardize=True, form="pca")
     spectrum = decompose(task, table, Weights.only(chosen, weights))[1]
     found, scale = spectrum.eigenvalues, spectrum.scale
     assert scale is not None
-    whitening = Whitening(spectrum, task.rule.gains(found), "pca").forward
+    gains = task.rule.gains(found)
+    gains.values[found.rank :] = _OFF_SUBSPACE
+    whitening = Whitening(spectrum, gains, "pca").forward
     volume = np.log(found.values[: found.rank]).sum() - 2 * np.log(scale[scale > 0]).sum()
-    return _Fit(whitening, np.ravel(squared_lengths(whitening, table)), found.rank, volume)
+    return _Fit(
+        whitening, np.ravel(squared_lengths(whitening, table)), found.samples, found.rank, volume
+    )
 
 
 def _quantile(values: Floats, share: float, weights: Weights | None) -> float:
@@ -61,8 +68,6 @@ def _concentrated(
             fit,
             _fit(table, weights, fit.distances <= _quantile(fit.distances, share, weights)),
         )
-        if fit.rank < last.rank:  # half of the samples share a value, and the rest aren't outliers
-            return last
         if fit.rank == last.rank and last.volume - fit.volume < _SETTLED * fit.rank:
             break
     return fit
@@ -114,9 +119,27 @@ def _spread_samples(table: Table, weights: Weights | None) -> Floats:
     return np.concatenate(parts, dtype=float)
 
 
-def _search(table: Table, weights: Weights | None, share: float) -> Floats:
+def _without_discrete(table: Table, values: Floats) -> tuple[Table, Array]:
+    """With zeros for the features in which most samples agree, there and in the spread `values`.
+
+    Such flags and sparse counts would make every other value an outlier. The exception, whose
+    samples are returned, is a feature whose only other value is large enough to be a fill value.
+    """
+    modes = np.median(values, axis=0)
+    discrete, filled = (values == modes).mean(axis=0) >= 0.5, np.zeros(table.rows, bool)
+    if not discrete.any():
+        return table, filled
+    others = [np.unique(values[values[:, j] != modes[j], j]) for j in np.flatnonzero(discrete)]
+    fills = [x[0] if len(x) == 1 and abs(x[0]) >= _FILL_SIZE else np.nan for x in others]
+    for rows, block in table.flat_blocks():
+        filled[rows] = (block[:, discrete] == fills).any(axis=1)
+    values[:, discrete] = 0
+    return table.edited(lambda _, block: block * ~discrete), filled
+
+
+def _search(table: Table, values: Floats, share: float) -> Floats:
     """Every sample's distance under the best fit to a spread of them."""
-    some = Table(values := _spread_samples(table, weights)).arrange(None)
+    some = Table(values).arrange(None)
     some.dtype, some.roundoff = table.dtype, table.roundoff
     z = _standardised(values)
     reach = np.median(_lengths(z))
@@ -124,7 +147,7 @@ def _search(table: Table, weights: Weights | None, share: float) -> Floats:
     def badness(fit: _Fit) -> tuple[bool, int, float]:
         # A distant mass of equal samples has a small determinant too, but pulls the centre away.
         half = fit.distances <= _quantile(fit.distances, share, None)
-        return bool(np.square(z[half].mean(axis=0)).sum() > reach), -fit.rank, fit.volume
+        return bool(np.square(z[half].mean(axis=0)).sum() > reach), fit.rank, fit.volume
 
     best = min(
         (_concentrated(some, None, start, share, _MOST_STEPS) for start in _starts(z)), key=badness
@@ -132,9 +155,9 @@ def _search(table: Table, weights: Weights | None, share: float) -> Floats:
     return np.ravel(squared_lengths(best.whitening, table))
 
 
-def inliers(table: Table, weights: Weights | None) -> tuple[Array, Array, float]:
-    """The samples to fit, the outliers under that fit, and the factor on its covariance."""
-    from scipy.special import chdtr, chdtri
+def inliers(table: Table, weights: Weights | None) -> tuple[Array, float]:
+    """The samples within the 97.5% point, and the factor on their covariance."""
+    from scipy.special import betaincinv, chdtr, chdtri, fdtri
 
     count, features = (
         table.rows if weights is None else np.count_nonzero(weights.values),
@@ -147,14 +170,25 @@ def inliers(table: Table, weights: Weights | None) -> tuple[Array, Array, float]
         )
     table.require_finite()
     share = (count + features + 1) / (2 * count)
-    fit = _concentrated(table, weights, _search(table, weights, share), share, _FINAL_STEPS)
-    rank = max(1, fit.rank)
-    factor = _quantile(fit.distances, 0.5, weights) / chdtri(rank, 0.5)
-    chosen = fit.distances <= factor * chdtri(rank, 1 - _KEPT)
-    for _ in range(_REWEIGHTINGS):
+    table, filled = _without_discrete(table, spread := _spread_samples(table, weights))
+    fit = _concentrated(table, weights, _search(table, spread, share), share, _FINAL_STEPS)
+    if fit.rank == 0:
+        return ~filled, 1.0
+    factor = _quantile(fit.distances, 0.5, weights) / chdtri(fit.rank, 0.5)
+    chosen = (fit.distances <= factor * chdtri(fit.rank, 1 - _KEPT)) & ~filled
+    for turn in range(_REWEIGHTINGS):
         fit = _fit(table, weights, kept := chosen)
-        rank = max(1, fit.rank)
-        # What cutting a Gaussian at that distance takes from its variance.
-        factor = _KEPT / chdtr(rank + 2, limit := chdtri(rank, 1 - _KEPT))
-        chosen = fit.distances <= factor * limit
-    return kept, ~chosen, float(factor)
+        d, m = max(1, fit.rank), max(fit.samples, fit.rank + 2)
+        # What cutting a Gaussian at that point takes from its variance.
+        factor = _KEPT / chdtr(d + 2, chdtri(d, 1 - _KEPT))
+        # A sample in the fit has a beta distribution, and one outside it an F (Cerioli, 2010).
+        inside = (m - 1) * betaincinv(d / 2, (m - d - 1) / 2, _KEPT)
+        outside = (m + 1) * d / (m - d) * fdtri(d, m - d, _KEPT)
+        limits = np.maximum(
+            factor * np.where(kept, inside, outside), _quantile(fit.distances, share, weights)
+        )
+        # Later turns only take samples back, or heavy tails would be peeled away without end.
+        chosen = ((fit.distances <= limits) | (kept & (turn > 0))) & ~filled
+        if np.count_nonzero(chosen != kept) <= _SETTLED * m:
+            break
+    return chosen, float(factor)
