@@ -26,7 +26,10 @@ class SpectrumAttributes(Model[Whitening]):
         """How many real features, components or samples stand for each of the user's."""
         return 1 + self._solution.paired
 
-    def _matrix(self, matrix: Floats) -> Array:
+    def _matrix(self, matrix: Floats, by_row: bool = False) -> Array:
+        if absent := list(self._fitted._layout.absent):
+            matrix = matrix.copy()
+            matrix[(absent,) if by_row else (..., absent)] = 0
         return frozen(complex_form(matrix) if self._solution.paired else matrix)
 
     @property
@@ -97,7 +100,7 @@ class WhiteningAttributes(SpectrumAttributes):
     @property
     def coloring_(self) -> Floats:
         """The matrix A in X = Z @ A.T + mean_. It is formed when first read."""
-        return self._matrix(self._solution.inverse_matrix)
+        return self._matrix(self._solution.inverse_matrix, by_row=True)
 
     @property
     def eps_(self) -> float:

@@ -66,3 +66,11 @@ def test_a_hermitian_covariance(rng):
 def test_refuses(C, options, message):
     with pytest.raises(ValueError, match=message):
         ew.Moments.from_covariance(C, **{"count": 9, **options})
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_the_models_axis_says_where_the_features_are(rng, axis):
+    X = correlated(rng, 60, 3)
+    model = ew.Whitener(axis=axis).fit(ew.Moments.from_covariance(np.cov(X.T), 60, X.mean(0)))
+    maps, expected = (np.moveaxis(a.reshape(4, 5, 3, 3), -1, axis) for a in (X, ew.whiten(X)))
+    assert_close(reloaded(model).transform(maps), expected)

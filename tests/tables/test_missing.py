@@ -189,3 +189,28 @@ def test_the_default_names_the_other_two(rng, form):
     X[4, 1] = np.nan
     with pytest.raises(ValueError, match=r"row 4, column 1.*missing='impute' or missing='drop'"):
         ew.PCA().fit(FORMS[form](X))
+
+
+@pytest.mark.parametrize("rows", [350, 385, 800])
+def test_few_samples_are_not_overfitted(rng, real_data, rows):
+    features = real_data("embeddings")["dinov2"]
+    holed = gappy(rng, features[1100:], 0.1)
+    model = ew.PCA(20, solver="covariance").fit(features[:rows])
+    errors = (model.impute(holed) - features[1100:])[np.isnan(holed)]
+    assert errors.std() < 0.8 * (features - features.mean(axis=0)).std()
+
+
+@pytest.mark.parametrize("rows", [90, 100, 400])
+def test_em_does_not_collapse_with_few_complete_samples(rng, rows):
+    model = ew.Whitener(missing="impute").fit(gappy(rng, rng.standard_normal((rows, 40)), 0.1))
+    unseen = rng.standard_normal((500, 40))
+    holed = gappy(rng, unseen, 0.1)
+    assert model.rank_ == 40
+    assert (model.impute(holed) - unseen)[np.isnan(holed)].std() < 1.1
+    assert model.transform(unseen).var() < 2.5
+
+
+def test_an_absent_feature_has_no_weight(rng):
+    X = correlated(rng, 50, 4)
+    model = ew.Whitener(missing="drop", eps=0.1).fit(X * [1, np.nan, 1, 1])
+    assert_close((X - model.mean_) @ model.whitening_.T, model.transform(X))

@@ -109,7 +109,8 @@ def within_classes(table: Table, weights: Weights | None, task: Task, codes: Arr
     if overall.count <= classes:
         raise ValueError(
             f"There are {classes} classes among {overall.count:g} samples, so nothing varies "
-            "within them. y must hold class labels, with more than one sample for some."
+            "within them. y must hold class labels, with more than one sample for "
+            "some. Weights count repeats, so scale relative ones to sum to the number of samples."
         )
     pooled = table.edited(lambda rows, values: values - offsets[codes[rows]])
     pooled.rounding = overall.rounding() + 2.0**-52 * np.abs(offsets).max(axis=0)

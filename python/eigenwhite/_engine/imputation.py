@@ -28,6 +28,9 @@ _LEAST = 1e-9
 _TOLERANCE, _VALUE_TOLERANCE = 1e-5, 1e-6
 _RESOLVED = 1e-6  # the least variance that the first test whitens by
 _MOST_STEPS = 1000
+_AMPLE = 10  # samples for each direction, which need no ridge
+_RIDGES = np.geomspace(1e2, 1e-7, 28)
+_RIDGE_STEPS = 5  # after which it stays as it is, so that EM converges
 
 
 @dataclass(eq=False, repr=False)
@@ -46,7 +49,8 @@ class Gaussian:
         deviations = np.sqrt(scatter.diagonal / scatter.weight)
         scale = reciprocal(deviations * (deviations > 2 * scatter.rounding()))
         values, vectors = eigh(scatter.matrix / scatter.weight * scale * scale[:, None])
-        return cls(scatter.mean, scale, _inverse(values, vectors))
+        ridge = _ridge(values, vectors, scatter.samples)
+        return cls(scatter.mean, scale, _inverse(values + ridge, vectors))
 
     @classmethod
     def of_spectrum(cls, spectrum: Spectrum) -> "Gaussian":
@@ -83,8 +87,28 @@ class Gaussian:
         )
 
 
+def _ridge(values: Floats, vectors: Floats, samples: float) -> float:
+    """What to add to a correlation's eigenvalues, so that few samples aren't overfitted.
+
+    It is chosen by generalised cross-validation of each feature's regression on the others.
+    """
+    values, squares = np.maximum(values, 0), vectors**2
+    if samples >= _AMPLE * np.count_nonzero(values > 10 * _LEAST):
+        return 0.0
+    inverses = 1 / (values + _RIDGES[:, None])
+    errors = (product(values * inverses**2, squares) / product(inverses, squares) ** 2).mean(axis=1)
+    spare = np.maximum(samples - 1 - (values * inverses).sum(axis=1), 1e-9)
+    # With under a quarter of the samples to spare, the estimate itself can't be trusted.
+    return float(_RIDGES[np.where(spare > samples / 4, errors / spare**2, np.inf).argmin()])
+
+
 def _inverse(values: Floats, vectors: Floats) -> Floats:
     return weighted_outer(vectors, 1 / np.maximum(values, _LEAST))
+
+
+def _unweighted_count(weights: Weights | None) -> float:
+    """The effective number of samples, if a row is one whatever its weight."""
+    return 0 if weights is None else weights.values.sum() ** 2 / np.square(weights.values).sum()
 
 
 class Observed:
@@ -124,8 +148,10 @@ class Observed:
         step = sums * reciprocal(counts)
         self.mean = np.nan_to_num(origin) + step
         self.deviations = np.sqrt(np.maximum(squares * reciprocal(counts) - step**2, 0))
-        # The number of samples that the least observed feature has.
-        self.fewest = counts[self.present].min() * self.weight / self.weight_squares
+        # How many samples the least observed feature has, and how many a usual pair has in common.
+        shares = counts[self.present] / self.weight
+        samples = max(self.weight**2 / self.weight_squares, _unweighted_count(weights))
+        self.fewest, self.paired = samples * shares.min(), samples * shares.mean() ** 2
 
     def _blocks(self) -> Iterator[tuple[Array, Floats | None]]:
         for rows, values in self.table.flat_blocks():
@@ -134,7 +160,8 @@ class Observed:
     def _scatter(self, mean: Floats, covariance: Floats) -> Scatter:
         single, low = RESULT[self.table.dtype] is FLOAT32, np.zeros_like(mean)
         moments = self.weight, self.weight_squares, mean, low, covariance * self.weight, None
-        return Scatter(*moments, single, self.table.roundoff, survey=self.survey)
+        rows = self.weight**2 / (_unweighted_count(self.weights) or self.weight)
+        return Scatter(*moments, single, self.table.roundoff, None, None, self.survey, rows)
 
     def variances(self) -> Scatter:
         return self._scatter(self.mean, self.deviations**2)
@@ -145,9 +172,12 @@ class Observed:
         scale, units = reciprocal(self.deviations), self.deviations
         covariance = np.diag((scale > 0).astype(float))
         model = Gaussian(self.mean, scale)
-        for _ in _steps():
+        ridge = 0.0
+        for number in _steps():
             values, vectors = eigh(covariance)
-            model.precision = _inverse(values, vectors)
+            if 0 < number <= _RIDGE_STEPS:
+                ridge = _ridge(values, vectors, self.paired)
+            model.precision = _inverse(values + ridge, vectors)
             total, sums, unsure = (
                 np.zeros((features, features)),
                 np.zeros(features),

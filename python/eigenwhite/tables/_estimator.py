@@ -186,7 +186,9 @@ class TableEstimator(TableFitting):
                 "gaps. Fit a model on real, complete data, such as impute gives."
             )
         scale = checked_scale(input_scale, layout)
-        axis = None if layout.axis is None else layout.axis % layout.ndim - layout.ndim
+        axis = layout.axis
+        if axis is not None and layout.ndim:
+            axis = axis % layout.ndim - layout.ndim
         return torch_modules().Table(
             fitted._forward,
             layout.sample_shape,

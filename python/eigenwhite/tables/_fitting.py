@@ -1,5 +1,6 @@
 """How `PCA` and `Whitener` learn from tables, streams and moments."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -81,7 +82,11 @@ class TableFitting(SpectrumAttributes, TableTransformer[Whitening]):
         if isinstance(data, Moments):
             if self.half_life is not None:
                 raise ValueError("half_life needs the samples in order, and Moments has none.")
-            return Summed(data, layout)
+            summed = Summed(data, layout)
+            flat = summed.layout and summed.layout.axis is None and summed.layout.ndim == 2
+            if flat and summed.layout and layout is None and self.axis is not None:
+                summed.layout = replace(summed.layout, axis=self.axis, ndim=0)  # of any arrays
+            return summed
         source = super()._source(data, layout, start, shown)
         if not source.lazy:
             return source

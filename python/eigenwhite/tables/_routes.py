@@ -31,6 +31,7 @@ _CLASHES = {
     (_IMPUTE, _ROBUST): "EM takes every sample to be Gaussian. Use missing='drop'",
     (_IMPUTE, _WITHIN): "EM fits one mean for all the samples. Use missing='drop'",
     (_IMPUTE, _LEDOIT_WOLF): "that rule needs whole samples. Use shrinkage='oas'",
+    (_IMPUTE, _PROJECTION): "a gap is filled by the whole covariance. Impute with a PCA first",
     (_ROBUST, _WITHIN): "the outliers would be found about one mean. Leave them out first",
     (_WITHIN, _CENTRE): "each class is centred on its own mean",
     (_WITHIN, _PROJECTION): "the classes are told apart in all the features. Project first",
@@ -182,14 +183,14 @@ def _codes(y: Data, table: Table) -> Data:
 def _robustly(table: Table, weights: Weights | None, task: Task, dropped: Data) -> Fit:
     from .._engine.robust import inliers
 
-    kept, outliers, factor = inliers(table, weights)
+    kept, factor = inliers(table, weights)
     own = Weights.only(kept, weights)
     count = own.values.sum() ** 2 / own.squares.sum()
     # A smaller divisor makes up for the variance that the tails held.
     whitening = whitening_of_table(
         table, own, replace(task, ddof=count - (count - task.ddof) / factor)
     )[0]
-    whitening.outliers = (outliers & ~np.asarray(dropped)).reshape(table.batch_shape)
+    whitening.outliers = (~kept & ~np.asarray(dropped)).reshape(table.batch_shape)
     return whitening, None
 
 
@@ -202,11 +203,10 @@ def _by_em(table: Table, weights: Weights | None, task: Task) -> Fit:
     if task.diagonal or observed.fewest > (2 if counted else 1) * features:
         scatter = observed.variances() if task.diagonal else observed.scatter()
         return whitening_of(enough(scatter, task.ddof), task, table.labels), scatter
-    if not counted or task.rule.needs_all_eigenvalues or task.projection or task.center is not True:
+    if not counted or task.rule.needs_all_eigenvalues or task.center is not True:
         raise ValueError(
             f"Some feature has only {observed.fewest:g} values, too few for a covariance of "
             f"{features} features. Give n_components as a count, and missing='impute' will fit "
-            "only those. It then takes no center or random_projection, and no rule that needs "
-            "every eigenvalue."
+            "only those. It then takes no center, and no rule that needs every eigenvalue."
         )
     return Whitening.of(observed.spectrum(task), task, table.labels), None

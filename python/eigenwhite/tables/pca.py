@@ -107,6 +107,7 @@ class PCA(TableEstimator, kind="PCA"):
         sign = 1 if (along >= elsewhere).all() else -1
         matrix = sign * weighted_outer(self._solution.components, np.abs(along - elsewhere))
         matrix.flat[:: features + 1] += elsewhere
+        matrix[(list(self._fitted._layout.absent),) * 2] = 0
         return matrix if units is None else matrix * np.outer(units, units)
 
     def get_covariance(self) -> Floats:
