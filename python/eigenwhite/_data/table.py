@@ -85,6 +85,7 @@ class Table:
     _frame: frames.Frame | None = None
 
     gaps = False  # whether NaN is allowed, and stands for masked values too
+    complete: Array | None = None  # which samples have no gap, once a fit has looked
     # The dtype of complex values. Blocks hold each as two real features, and `dtype` is theirs.
     complex: np.dtype[Any] | None = None
     # What `edited` sets.

@@ -19,11 +19,11 @@ def _may_have_gaps(table: Table) -> bool:
     return not table.in_memory or table.dtype.kind == "f"
 
 
-def _gappy_rows(table: Table, values: Array, unchecked: bool = False) -> Array:
+def _gappy_rows(table: Table, values: Array) -> Array:
     """Those with a NaN, whose product with zeros is NaN too. So is that of an infinity."""
     zeros = np.zeros((values.shape[1], 1))
     rows = np.flatnonzero(product(values, zeros, float64=values.itemsize == 8) != 0)
-    if not unchecked and np.isinf(values.take(rows, axis=0)).any():
+    if np.isinf(values.take(rows, axis=0)).any():
         table.require_finite()
     return rows
 
@@ -44,7 +44,7 @@ def never_observed(table: Table) -> tuple[int, ...]:
 
 
 def complete_samples(table: Table) -> Array:
-    """Which training samples have a finite value for every feature that isn't absent."""
+    """Which training samples have a value for every feature that isn't absent."""
     complete, absent = np.ones(table.rows, bool), np.array(table.layout.absent, int)
     for rows, values in table.flat_blocks() if len(absent) or _may_have_gaps(table) else ():
         if len(late := absent[~np.isnan(values[:, absent]).all(axis=0)]):
@@ -54,7 +54,8 @@ def complete_samples(table: Table) -> Array:
                 "leave them missing."
             )
         present = np.delete(values, absent, axis=1) if len(absent) else values
-        complete[rows][_gappy_rows(table, present, True)] = False
+        complete[rows][_gappy_rows(table, present)] = False
+    table.complete = complete
     return complete
 
 
@@ -75,7 +76,9 @@ def without_gaps(
                 table.require_finite()
             values = values.astype(table.result, order="C")
             values[:, columns] = 0
-        if len(gappy := _gappy_rows(table, values)):
+        known = table.complete
+        gappy = _gappy_rows(table, values) if known is None else np.flatnonzero(~known[rows])
+        if len(gappy):
             values = values.astype(table.result, order="C", copy=not absent)
             if fill is None:
                 dropped[rows][gappy], values[gappy] = True, 0
