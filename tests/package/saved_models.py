@@ -13,6 +13,7 @@ FOLDER = Path(__file__).parent / "saved"
 # A formula, since a random generator's stream may change between releases.
 IMAGES = (np.arange(40 * 6 * 5).reshape(40, 6, 5) ** 2 * 7919 % 251).astype(float)
 ROWS, LINE = IMAGES[:, 0], np.linspace(0, 1, 5)
+GAPPY = ROWS * [1, 1, np.nan, 1, 1]
 
 BUILDERS = {
     "moments": lambda: ew.Moments().update(ROWS),
@@ -21,6 +22,11 @@ BUILDERS = {
     "wide_whitener": lambda: ew.Whitener(shrinkage=0.1).fit(IMAGES[:4]),
     "projected_whitener": lambda: ew.Whitener(random_projection=3).fit(ROWS),
     "stream": lambda: ew.Whitener("cholesky", half_life=30).partial_fit(ROWS),
+    "wide_stream": lambda: ew.Whitener(shrinkage=0.1).partial_fit(IMAGES.reshape(10, 120)[:4]),
+    "gappy_whitener": lambda: ew.Whitener(eps=1, power=0.3, skip=1, missing="drop").fit(GAPPY),
+    "robust_pca": lambda: ew.PCA(robust=True).fit(ROWS),
+    "discriminants": lambda: ew.Whitener("pca", 2, within_class=True).fit(ROWS, np.arange(40) % 3),
+    "complex_pca": lambda: ew.PCA(2).fit(ROWS + 1j * IMAGES[:, 1]),
     "patch_whitener": lambda: ew.PatchWhitener(2, standardize_channels=True).fit(IMAGES),
     "contrast_whitener": lambda: ew.PatchWhitener(2, normalize_contrast=True).fit(IMAGES),
     "block_klt": lambda: ew.BlockKLT(2, 3).fit(IMAGES),
@@ -39,12 +45,23 @@ def behaviour(model):
         parts = [*model.kneighbors(IMAGES[:3] + 1, 2), [len(str(x)) for x in model.labels_]]
     elif isinstance(model, ew.KLExpansion):
         parts = [model.transform(ROWS[:3]), model.eigenfunctions([0.3]), model.truncation_error_]
+    elif getattr(model, "n_features_in_", 0) == 120:
+        wide = IMAGES.reshape(10, 120)
+        parts = [model.partial_fit(wide[4:6]).transform(wide[9:])]
+    elif getattr(model, "robust", False) or getattr(model, "within_class", False):
+        parts = [
+            model.transform(ROWS[:2]),
+            model.explained_variance_,
+            getattr(model, "outliers_", 0),
+        ]
     else:
         data = ROWS if getattr(model, "n_features_in_", 0) == 5 else IMAGES
+        data = GAPPY if getattr(model, "missing", "") == "drop" else data
         parts = [model.transform(data[:2] + 1), np.hstack([*np.atleast_1d(model.n_components_)])]
         if not isinstance(model, ew.KernelTwoDPCA) and getattr(model, "solver_", "") != "gram":
             parts.append(model.partial_fit(data[5:9]).transform(data[:2]))
-    return np.concatenate([np.ravel(part) for part in parts])
+    numbers = np.concatenate([np.ravel(part) for part in parts])
+    return numbers.view(float)
 
 
 if __name__ == "__main__":
