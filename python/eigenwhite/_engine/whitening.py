@@ -107,10 +107,8 @@ class Whitening(Uncached):
         if isinstance(rule.shrinkage, str):
             rule = replace(rule, shrinkage=self.gains.shrinkage)
         found = spectrum.eigenvalues
-        short = isinstance(
-            rule.n_components, float
-        ) and found.values.sum() < rule.n_components * found.total * (1 - 1e-9)
-        if short or rule.count(found) > self.count:
+        share = rule.n_components if isinstance(rule.n_components, float) else 0
+        if found.values.sum() < share * found.total * (1 - 1e-9) or rule.count(found) > self.count:
             raise too_many(len(self.shown()[0]))
         kept = min(rule.count(found), found.rank)
         axes, duals = (
