@@ -18,24 +18,17 @@ DIFFERENT = {"test_pca_svd_solver_auto"}
 def test_the_tests_that_scikit_learn_ships(tmp_path):
     folder = Path(decomposition.__file__).parent / "tests"
     files = [folder / "test_pca.py", folder / "test_incremental_pca.py"]
+    # An environment inside the checkout would otherwise get this project's settings.
+    (settings := tmp_path / "pytest.ini").touch()
+    options = ["-q", "-c", settings, "-p", "as_sklearn", "-p", "no:cacheprovider"]
     report = subprocess.run(
-        [
-            sys.executable,
-            "-m",
-            "pytest",
-            "-q",
-            "-p",
-            "as_sklearn",
-            "-p",
-            "no:cacheprovider",
-            *files,
-        ],
+        [sys.executable, "-m", "pytest", *options, *files],
         capture_output=True,
         text=True,
         cwd=tmp_path,
         env={**os.environ, "PYTHONPATH": os.pathsep.join([str(Path(__file__).parent), *sys.path])},
     ).stdout
-    assert set(re.findall(r"^FAILED \S+::(\w+)", report, re.M)) <= DIFFERENT, report
+    assert set(re.findall(r"^FAILED \S*::(\w+)", report, re.M)) <= DIFFERENT, report
     assert int(re.search(r"(\d+) passed", report)[1]) >= 375
 
 
