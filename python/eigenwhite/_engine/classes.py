@@ -32,6 +32,10 @@ class Discriminant(Whitening):
     def outputs(self) -> int:
         return len(self.turn)
 
+    @property
+    def extents(self) -> tuple[int, ...]:
+        return len(self.turn), len(self.between)
+
     def _turned(self, gains: Floats, null: float) -> Floats:
         """`turn` times the symmetric map with these gains."""
         core = self._symmetric(gains, null)

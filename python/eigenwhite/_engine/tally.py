@@ -144,7 +144,7 @@ class Tally(Uncached):
         if self.waiting is None or not self.is_wide:
             return {"scatter": self.scatter}
         kept = _Batch.joined(self.waiting.batches)._asdict()
-        return {"kept": kept | {"half_life": self.waiting.half_life}}
+        return {"kept": kept | {"half_life": self.waiting.half_life, "rows": self.waiting.rows}}
 
     @property
     def briefly(self) -> Scatter | None:

@@ -92,6 +92,11 @@ class Whitening(Uncached):
     def components(self) -> Floats:
         return self.spectrum.components(self.count)
 
+    @property
+    def extents(self) -> tuple[int, ...]:
+        """The sizes of the arrays that nothing else fixes, for a file to be checked by."""
+        return () if self.outliers is None else (self.outliers.size,)
+
     def shown(self) -> tuple[Floats, float]:
         """The variances of the components that have outputs, and the total."""
         found, step = self.spectrum.eigenvalues, 1 + self.paired

@@ -46,6 +46,17 @@ def moments(d: str) -> Part:
     ).or_none
 
 
+def _checked_whitening(extents: tuple[int, ...], **fields: Any) -> Whitening:
+    whitening = _whitening(**fields)
+    require(whitening.extents == extents, "the outliers or the discriminants")
+    return whitening
+
+
+def _tally(scatter: Scatter | None, kept: dict[str, Any] | None) -> Tally:
+    require(kept is None or kept["rows"] == len(kept["values"]), "the number of samples")
+    return Tally.restored(scatter, kept)
+
+
 def _whitening(
     spectrum: Spectrum, gains: Gains, form: str, turn: Any, between: Any, **rest: Any
 ) -> Whitening:
@@ -67,11 +78,11 @@ def _whitening(
     return Whitening(spectrum, gains, form, **common)
 
 
-_KEPT = Part(dict, values="*N D", counts="N?", roundoff="|D", half_life=float | None)
-TALLY = Part(Tally.restored, scatter=moments("D")).and_if_set(kept=(_KEPT, None)).or_none
+_KEPT = Part(dict, rows=int, values="*N D", counts="N?", roundoff="|D", half_life=float | None)
+TALLY = Part(_tally, scatter=moments("D")).and_if_set(kept=(_KEPT, None)).or_none
 WHITENING = (
     Part(
-        _whitening,
+        _checked_whitening,
         spectrum=Part(
             Spectrum,
             eigenvalues=Part(
@@ -104,7 +115,11 @@ WHITENING = (
         centre_low="D?",
     )
     .and_if_set(
-        paired=(bool, False), outliers=(np.ndarray, None), turn=("t D", None), between=("b", None)
+        extents=(tuple, ()),
+        paired=(bool, False),
+        outliers=(np.ndarray, None),
+        turn=("t D", None),
+        between=("b", None),
     )
     .or_none
 )
