@@ -132,16 +132,24 @@ class Problem:
         )
 
     def spectrum(
-        self, eigenvalues: Eigenvalues, axes: Floats | None, duals: Floats | None, solver: str
+        self,
+        eigenvalues: Eigenvalues,
+        axes: Floats | None,
+        duals: Floats | None,
+        solver: str,
+        signed: Floats | None = None,
     ) -> Spectrum:
-        """The result, given at least the non-null axes that the rule keeps."""
+        """The result, given at least the non-null axes that the rule keeps.
+
+        `signed` has a row for each kept axis, which changes sign with it, in place.
+        """
         if axes is not None:
             kept = min(self.rule.count(eigenvalues), eigenvalues.rank)
             # A view of a few rows would keep all the others alive.
             whole = axes if axes.base is None else axes.base
             axes = axes[:kept].copy() if kept * self.features < 0.9 * whole.size else axes[:kept]
             duals = None if duals is None else duals[:kept].copy()
-            orient(axes, duals)
+            orient(axes, duals, signed)
         return Spectrum(
             eigenvalues,
             axes,

@@ -9,7 +9,7 @@ from ..operand import Operand, product
 from ..precision import FLOAT64_ERROR, exact_origin, products
 from ..problem import Declined, Problem
 from ..rank import count_clear, threshold
-from ..spectrum import Spectrum, orient
+from ..spectrum import Spectrum
 
 # The axes are only as orthogonal as the whitening is exact, so float32 data gets no more leeway.
 _LOOSEST = 1e-6
@@ -47,10 +47,10 @@ def by_gram(problem: Problem) -> Spectrum | Declined:
             return "the weakest kept direction is too inexact"
     lengths = np.sqrt(values[:kept, None] * problem.divisor)
     axes = product(mixtures[:kept] / lengths, problem.samples(array))
+    spectrum = problem.spectrum(eigenvalues, axes, None, "gram", signed=lengths)
     if roots is None:
-        orient(axes, lengths)
         problem.table.projected = axes, (mixtures[:kept] * lengths).T
-    return problem.unless_cliff(problem.spectrum(eigenvalues, axes, None, "gram"))
+    return problem.unless_cliff(spectrum)
 
 
 def _largest_square(rows: Floats) -> float:
