@@ -33,6 +33,10 @@ def weights_for(
     return Weights.repeats(counts) if half_life is None else Weights.decaying(counts, half_life)
 
 
+def _rows_that_repay(features: int) -> int:
+    return max(features, _FEWEST_ROWS)
+
+
 def _harmless(values: Array) -> bool:
     """Whether nothing in them can be refused later, when it is too late to refuse their batch."""
     if values.dtype == FLOAT64:
@@ -68,7 +72,10 @@ class _Waiting(NamedTuple):
     half_life: float | None
     batches: tuple[_Batch, ...]
     rows: int
-    room: int  # how many more they wait for
+
+    @property
+    def is_due(self) -> bool:
+        return self.rows >= _rows_that_repay(self.batches[0].values.shape[1])
 
     def tally(self, diagonal: bool = False) -> "Tally":
         # Batches of one dtype go together, so that each keeps its own precision.
@@ -104,17 +111,14 @@ class Tally(Uncached):
     @staticmethod
     def of(table: Table, sample_weight: Data = None, half_life: float | None = None) -> "Tally":
         """One batch's mean and scatter."""
-        room = max(table.features, _FEWEST_ROWS) - table.rows
-        if room > 0 and table.rows:
+        if 0 < table.rows < _rows_that_repay(table.features):
             size = 2 * table.rows * table.features * table.dtype.itemsize
             _limits.require(size, "Keeping a batch with fewer samples than features", "Call fit.")
             batch, counts = np.array(table.whole(), order="C").reshape(table.rows, -1), None
             if sample_weight is not None:
                 counts = repeat_counts(sample_weight, table.batch_shape).copy()
             if _harmless(batch) and (counts is None or _harmless(counts)):
-                waiting = _Waiting(
-                    half_life, (_Batch(batch, counts, table.roundoff),), table.rows, room
-                )
+                waiting = _Waiting(half_life, (_Batch(batch, counts, table.roundoff),), table.rows)
                 return Tally(None, 1.0, waiting)
             table.require_finite()
         return Tally.multiplied(table, sample_weight, half_life)
@@ -173,13 +177,9 @@ class Tally(Uncached):
         if new and later.folded is None and (self.folded is None or _harmless(self.folded.mean)):
             if old is None or old.half_life != new.half_life:
                 return Tally(self.scatter, self._ageing, new)
-            room = old.room - new.rows
-            both = Tally(
-                self.folded,
-                self.ageing,
-                _Waiting(old.half_life, old.batches + new.batches, old.rows + new.rows, room),
-            )
-            return both if room > 0 else both.settled
+            waiting = _Waiting(old.half_life, old.batches + new.batches, old.rows + new.rows)
+            both = Tally(self.folded, self.ageing, waiting)
+            return both.settled if waiting.is_due else both
         earlier, ageing = self.scatter, later._ageing
         if earlier is not None and ageing != 1:
             earlier = earlier.decayed(ageing)
