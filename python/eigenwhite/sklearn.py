@@ -97,9 +97,8 @@ class PCA(_Adapter, decomposition.PCA):  # type: ignore[misc]
             solver = "arpack" if solver == "auto" else solver
         wanted = most - (solver == "arpack") if self.n_components is None else self.n_components
         _require_valid(wanted, "full" if solver == "auto" else solver, X.shape)
-        model = pca.PCA(wanted or 1 if is_integer(wanted) else None, ddof=int(X.shape[0] > 1)).fit(
-            X
-        )
+        count = max(wanted, 1) if is_integer(wanted) else None
+        model = pca.PCA(count, ddof=int(X.shape[0] > 1)).fit(X)
         if wanted == "mle":
             wanted = _most_likely_rank(model.explained_variance_, X.shape[0])
         elif not is_integer(wanted):  # the share must be exceeded

@@ -109,10 +109,8 @@ class Table:
         self.in_memory = readable_as_stored and type(data) is np.ndarray
         if complex and (dtype.kind == "c" or complex == "always"):
             single = np.result_type(dtype, np.complex64) == np.complex64
-            self.complex, self.dtype = (
-                np.dtype("c8" if single else "c16"),
-                FLOAT32 if single else FLOAT64,
-            )
+            self.complex = np.dtype("c8" if single else "c16")
+            self.dtype = FLOAT32 if single else FLOAT64
             self.in_memory, self.roundoff = False, ROUNDOFF[self.dtype]
         elif self._frame is None:
             self.dtype = dtype if readable_as_stored else readable_dtype(dtype, name)
@@ -289,13 +287,10 @@ class Table:
             return
         with progress.bar(self.progress, self.rows, "sample") as advance:
             for key, rows in self._keys(most):
-                yield (
-                    key,
-                    rows,
-                    columns[rows]
-                    if columns
-                    else self._edited(rows, self.samples_first(self._read(key))),
-                )
+                if columns:
+                    yield key, rows, columns[rows]
+                else:
+                    yield key, rows, self._edited(rows, self.samples_first(self._read(key)))
                 advance(rows.stop - rows.start)
 
     def sparse_blocks(self, most: int | None) -> Iterator[Block]:

@@ -172,11 +172,10 @@ def require_finite(array: Array, name: str, locate: Locator = at_index) -> None:
             first, *rest = _first(~finite)
             index = (*outer, start + first, *rest)
             what = "NaN" if np.isnan(array[index]) else "infinity"
+            remedy = _GAPS_REMEDY if name == "X" and what == "NaN" else ""
             raise ValueError(
                 f"{name} contains {what} at {locate(index)}. "
-                "Replace missing and infinite values, or drop their samples."
-                + _GAPS_REMEDY
-                * (name == "X" and what == "NaN")
+                f"Replace missing and infinite values, or drop their samples.{remedy}"
             )
 
 

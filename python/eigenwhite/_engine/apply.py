@@ -115,11 +115,8 @@ def squared_lengths(affine: Affine, table: Table) -> Any:
     most: int | None
     read: Read
     if table.is_sparse and affine.first is not None and affine.diagonal is not None:
-        step, most, read = (
-            _sparse_lengths(affine),
-            _BLOCK_VALUES // max(16, affine.first.outputs),
-            table.sparse_blocks,
-        )
+        step, read = _sparse_lengths(affine), table.sparse_blocks
+        most = _BLOCK_VALUES // max(16, affine.first.outputs)
     else:
         step, most, read = _route(affine._replace(lengths=True), table)
     for _, rows, block in read(most):

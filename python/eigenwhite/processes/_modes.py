@@ -96,9 +96,10 @@ def _iterated(
 
     search = Search(apply, order, wanted, _BLOCK, 1e-10, matrix_noise(order), promising=promising)
     found = leading_pairs(search, np.random.default_rng(0))
-    return found and _kept(
-        found[0] if bound is None else bound - 1 / found[0], found[1], trace, rule
-    )
+    if found is None:
+        return None
+    values, vectors = found
+    return _kept(values if bound is None else bound - 1 / values, vectors, trace, rule)
 
 
 def _few(rule: GainRule, order: int) -> bool:

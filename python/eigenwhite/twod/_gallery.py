@@ -38,7 +38,10 @@ class Gallery(Uncached):
 
     @cached
     def _stores(self) -> tuple[Array, Array]:
-        """Arrays that start with the features and the labels, and may have room for more."""
+        """Arrays that start with the features and the labels, and may have room for more.
+
+        As a cache, they stay out of pickles.
+        """
         return self.features, self.labels
 
     def extended(self, features: Array, labels: Array) -> "Gallery":
