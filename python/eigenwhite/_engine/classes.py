@@ -10,7 +10,7 @@ from . import lapack
 from .affine import Affine, Linear
 from .fitting import whitening_of_table
 from .gains import GainRule
-from .operand import Operand, materialize, product, reciprocal
+from .operand import Operand, materialize, product, reciprocal, squared_norms
 from .scatter import Weights, moments_of
 from .spectrum import orient
 from .task import Task, enough
@@ -39,11 +39,10 @@ class Discriminant(Whitening):
     def _turned(self, gains: Floats, null: float) -> Floats:
         """`turn` times the symmetric map with these gains."""
         core = self._symmetric(gains, null)
+        rows = product(self.turn, core.last.operand.array.T)
         if core.first is None:
-            return product(self.turn, core.last.operand.array.T)
-        rows = product(
-            product(self.turn, core.last.operand.array.T), materialize(core.first.operand).T
-        )
+            return rows
+        rows = product(rows, materialize(core.first.operand).T)
         return rows if core.diagonal is None else rows + self.turn * core.diagonal
 
     @cached
@@ -65,14 +64,13 @@ class Discriminant(Whitening):
         return whitened[:, : self.active - self.gains.skipped]
 
     def shown(self) -> tuple[Floats, float]:
-        return np.append(self.between, np.zeros(self.outputs))[: self.outputs], float(
-            self.between.sum()
-        )
+        padded = np.append(self.between, np.zeros(self.outputs))
+        return padded[: self.outputs], float(self.between.sum())
 
     @cached
     def shown_components(self) -> Floats:
         rows = self.forward.last.operand.array.T
-        return rows * reciprocal(np.sqrt(np.einsum("ij,ij->i", rows, rows)))[:, None]
+        return rows * reciprocal(np.sqrt(squared_norms(rows)))[:, None]
 
     def truncated(self, task: Task) -> "Discriminant":
         if (count := _count(task.rule, self.between, self.outputs)) > self.outputs:
@@ -136,9 +134,9 @@ def within_classes(table: Table, weights: Weights | None, task: Task, codes: Arr
     if count > real:  # the rest are any others that the whitening reaches
         others = zca.spectrum.components(count + rule.skip)[rule.skip :]
         turn = np.vstack([turn, _beside(turn, others, count - real)])
-    result = Discriminant(zca.spectrum, zca.gains, "zca", turn := turn.copy(), between)
-    orient(result.shown_components.copy(), turn)
-    return replace(result)
+    unsigned = Discriminant(zca.spectrum, zca.gains, "zca", turn, between)
+    orient(unsigned.shown_components.copy(), turn := turn.copy())
+    return replace(unsigned, turn=turn)
 
 
 def _beside(known: Floats, others: Floats, count: int) -> Floats:

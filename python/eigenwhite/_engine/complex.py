@@ -21,7 +21,7 @@ from .task import Task, enough
 
 # The vectors of eigenvalues that are closer than this, relative to their size, are paired together.
 _CLUSTER = 1e-3
-_PHASE_TIE = 1e-5
+_PHASE_TIE = 1e-5  # as kSignTie is for real axes
 
 
 def as_reals(values: Array) -> Floats:
@@ -47,7 +47,7 @@ def hermitian(scatter: Floats) -> Array:
 
 def _centring(scatter: Scatter, task: Task) -> tuple[Problem, Floats]:
     """The real problem of the parts, and the rounding of each pair of them."""
-    parts = Problem(enough(scatter, task.ddof), replace(task, standardize=False, form="rotate"))
+    parts = Problem(scatter, replace(task, standardize=False, form="rotate"))
     return parts, np.hypot(*scatter.rounding().reshape(-1, 2).T).repeat(2)
 
 

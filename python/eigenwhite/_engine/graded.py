@@ -13,7 +13,7 @@ from .. import _native
 from .._types import Floats
 from . import lapack
 from .eigensolver import eigh
-from .operand import Operand, product, reciprocal
+from .operand import Operand, product, reciprocal, squared_norms
 
 # Up to this ratio of column scales, a plain SVD is enough.
 _GRADED = 1e4
@@ -35,7 +35,7 @@ def svd(matrix: Floats, column_scales: Floats) -> tuple[Callable[[], Floats], Fl
     for _ in range(_MOST_TURNS):
         if len(turns) == _KEPT_TURNS:
             turns = [functools.reduce(product, turns[::-1])]
-        order = np.argsort(-np.einsum("ij,ij->i", rows, rows), kind="stable")
+        order = np.argsort(-squared_norms(rows), kind="stable")
         turn, finished = _next_turn(_native.gram(Operand(rows, picks=order), "float64"))
         turns.append(turn := turn.take(np.argsort(order), axis=1))
         rows = product(turn, rows)
@@ -43,7 +43,7 @@ def svd(matrix: Floats, column_scales: Floats) -> tuple[Callable[[], Floats], Fl
             break
     else:
         raise np.linalg.LinAlgError("The SVD did not converge.")
-    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    lengths = np.sqrt(squared_norms(rows))
     order = np.argsort(-lengths, kind="stable")
     rows *= reciprocal(lengths)[:, None]
     return lambda: functools.reduce(product, turns[::-1])[order].T, lengths[order], rows[order]

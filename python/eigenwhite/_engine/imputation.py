@@ -16,6 +16,7 @@ from .eigensolver import eigh
 from .gains import GainRule
 from .gaps import without_gaps
 from .operand import Operand, materialize, product, reciprocal, weighted_outer
+from .rank import beyond_rounding
 from .scatter import Scatter, Weights, require_room
 from .solvers.plan import decompose
 from .spectrum import Eigenvalues, Spectrum, orient
@@ -47,7 +48,7 @@ class Gaussian:
     @classmethod
     def of_scatter(cls, scatter: Scatter) -> "Gaussian":
         deviations = np.sqrt(scatter.diagonal / scatter.weight)
-        scale = reciprocal(deviations * (deviations > 2 * scatter.rounding()))
+        scale = reciprocal(deviations * (beyond_rounding(deviations, scatter.rounding()) > 0))
         values, vectors = eigh(scatter.matrix / scatter.weight * scale * scale[:, None])
         ridge = _ridge(values, vectors, scatter.samples)
         return cls(scatter.mean, scale, _inverse(values + ridge, vectors))
@@ -106,11 +107,6 @@ def _inverse(values: Floats, vectors: Floats) -> Floats:
     return weighted_outer(vectors, 1 / np.maximum(values, _LEAST))
 
 
-def _unweighted_count(weights: Weights | None) -> float:
-    """The effective number of samples, if a row is one whatever its weight."""
-    return 0 if weights is None else weights.values.sum() ** 2 / np.square(weights.values).sum()
-
-
 class Observed:
     """A table with gaps, and what each feature's own values show."""
 
@@ -150,7 +146,7 @@ class Observed:
         self.deviations = np.sqrt(np.maximum(squares * reciprocal(counts) - step**2, 0))
         # How many samples the least observed feature has, and how many a usual pair has in common.
         shares = counts[self.present] / self.weight
-        samples = max(self.weight**2 / self.weight_squares, _unweighted_count(weights))
+        samples = self.variances().samples
         self.fewest, self.paired = samples * shares.min(), samples * shares.mean() ** 2
 
     def _blocks(self) -> Iterator[tuple[Array, Floats | None]]:
@@ -160,8 +156,8 @@ class Observed:
     def _scatter(self, mean: Floats, covariance: Floats) -> Scatter:
         single, low = RESULT[self.table.dtype] is FLOAT32, np.zeros_like(mean)
         moments = self.weight, self.weight_squares, mean, low, covariance * self.weight, None
-        rows = self.weight**2 / (_unweighted_count(self.weights) or self.weight)
-        return Scatter(*moments, single, self.table.roundoff, None, None, self.survey, rows)
+        rows = self.weight if self.weights is None else float(np.square(self.weights.values).sum())
+        return Scatter(*moments, single, self.table.roundoff, survey=self.survey, row_squares=rows)
 
     def variances(self) -> Scatter:
         return self._scatter(self.mean, self.deviations**2)
@@ -178,11 +174,8 @@ class Observed:
             if 0 < number <= _RIDGE_STEPS:
                 ridge = _ridge(values, vectors, self.paired)
             model.precision = _inverse(values + ridge, vectors)
-            total, sums, unsure = (
-                np.zeros((features, features)),
-                np.zeros(features),
-                np.empty_like(covariance),
-            )
+            total, sums = np.zeros((features, features)), np.zeros(features)
+            unsure = np.empty_like(covariance)
             for rows, shares in self._blocks():
                 y = model.completed(rows, shares, unsure)
                 matrix, moved = _native.scatter(Operand(y), shares, "float64")

@@ -73,10 +73,10 @@ def product(
     return out
 
 
-def materialize(operand: Operand, dtype: np.dtype[np.floating] = FLOAT64) -> Array:
-    """The operand as a new matrix."""
+def materialize(operand: Operand) -> Floats:
+    """The operand as a new float64 matrix."""
     rows, features = operand.rows, operand.features
-    out = np.empty((rows, features), dtype)
+    out = np.empty((rows, features))
     left, right = Operand(np.empty((rows, 0))), Operand(np.empty((0, features)))
     _native.project(left, right, None, operand, None, out, 1, True, NO_CLIP, False)
     return out
@@ -85,6 +85,10 @@ def materialize(operand: Operand, dtype: np.dtype[np.floating] = FLOAT64) -> Arr
 def weighted_outer(rows: Floats, weights: Floats | None = None) -> Floats:
     """Σ wᵢ rᵢ rᵢᵀ, exactly symmetric, for weights of zero or more."""
     return _native.scatter(Operand(rows), weights, "float64")[0]
+
+
+def squared_norms(rows: Array) -> Array:
+    return np.einsum("ij,ij->i", rows, rows)
 
 
 def reciprocal(values: Floats) -> Floats:

@@ -62,7 +62,7 @@ def sized(
     if not (type(roundoff) is float and least > 2 * _LEAST and roundoff * most < floor * least):
         rounding = np.hypot(deviations, scatter.mean) * roundoff
         sizes = np.maximum(deviations, rounding * (reach / floor))
-        if smallest(margin := deviations - 2 * rounding) < _LEAST:
+        if smallest(margin := beyond_rounding(deviations, rounding)) < _LEAST:
             varying = (margin > 0) & (deviations >= _LEAST)
             _require_in_range(scatter, varying, margin > 0)
             deviations = deviations * varying
@@ -70,6 +70,11 @@ def sized(
         varying = deviations > 0
         varying[list(dead)] = False
     return sizes if varying is None else sizes * varying, varying, dead
+
+
+def beyond_rounding(deviations: Floats, rounding: Floats) -> Floats:
+    """Positive for the features that aren't constant."""
+    return deviations - 2 * rounding
 
 
 def _require_in_range(scatter: Scatter, varying: Array, above_rounding: Array) -> None:

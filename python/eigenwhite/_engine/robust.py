@@ -15,7 +15,7 @@ from .affine import Affine
 from .apply import squared_lengths
 from .eigensolver import eigh
 from .gains import GainRule
-from .operand import product, reciprocal, weighted_outer
+from .operand import product, reciprocal, squared_norms, weighted_outer
 from .scatter import Weights
 from .solvers.plan import decompose
 from .task import Task
@@ -64,10 +64,8 @@ def _concentrated(
 ) -> _Fit:
     fit = _fit(table, weights, distances <= _quantile(distances, share, weights))
     for _ in range(steps):
-        last, fit = (
-            fit,
-            _fit(table, weights, fit.distances <= _quantile(fit.distances, share, weights)),
-        )
+        last = fit
+        fit = _fit(table, weights, last.distances <= _quantile(last.distances, share, weights))
         if fit.rank == last.rank and last.volume - fit.volume < _SETTLED * fit.rank:
             break
     return fit
@@ -80,26 +78,22 @@ def _standardised(values: Floats) -> Floats:
     return centred * reciprocal(np.where(sizes > 0, sizes, np.abs(centred).mean(axis=0)))
 
 
-def _lengths(rows: Floats) -> Floats:
-    return np.einsum("ij,ij->i", rows, rows)
-
-
 def _starts(z: Floats) -> Iterator[Floats]:
     """Distances that rank standardised samples, in ways that different outliers can't all fool."""
-    yield (lengths := _lengths(z))
+    yield (lengths := squared_norms(z))
     for bounded in (np.tanh(z), z * reciprocal(np.sqrt(lengths))[:, None]):
-        yield _lengths(_standardised(product(z, eigh(weighted_outer(bounded))[1].T)))
+        yield squared_norms(_standardised(product(z, eigh(weighted_outer(bounded))[1].T)))
     centred = z - z.mean(axis=0)
     values, vectors = eigh(weighted_outer(centred))
     real = values > 1e-12 * values[0]
     white = product(centred, (vectors[real] / np.sqrt(values[real, None])).T)
-    yield (lengths := _lengths(white))
+    yield (lengths := squared_norms(white))
     # A cluster that the plain covariance has absorbed still skews the samples along its direction.
     direction = product(lengths[None], white)
     for _ in range(8):
-        along = product(white, direction.T * reciprocal(np.sqrt(_lengths(direction))))
+        along = product(white, direction.T * reciprocal(np.sqrt(squared_norms(direction))))
         direction = product(along.T**2, white)
-    yield _lengths(_standardised(along))
+    yield squared_norms(_standardised(along))
 
 
 def _spread_samples(table: Table, weights: Weights | None) -> Floats:
@@ -142,7 +136,7 @@ def _search(table: Table, values: Floats, share: float) -> Floats:
     some = Table(values).arrange(None)
     some.dtype, some.roundoff = table.dtype, table.roundoff
     z = _standardised(values)
-    reach = np.median(_lengths(z))
+    reach = np.median(squared_norms(z))
 
     def badness(fit: _Fit) -> tuple[bool, int, float]:
         # A distant mass of equal samples has a small determinant too, but pulls the centre away.
@@ -159,10 +153,8 @@ def inliers(table: Table, weights: Weights | None) -> tuple[Array, float]:
     """The samples within the 97.5% point, and the factor on their covariance."""
     from scipy.special import betaincinv, chdtr, chdtri, fdtri
 
-    count, features = (
-        table.rows if weights is None else np.count_nonzero(weights.values),
-        table.features - len(table.layout.absent),
-    )
+    count = table.rows if weights is None else np.count_nonzero(weights.values)
+    features = table.features - len(table.layout.absent)
     if count <= 2 * features:
         raise ValueError(
             f"robust=True needs more than twice as many samples as features, but there are {count} "

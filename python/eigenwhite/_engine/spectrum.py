@@ -34,7 +34,7 @@ class Eigenvalues:
     @property
     def most(self) -> int:
         """min(N, D). With fractional weights, the rank can be above N."""
-        present = self.features - self.absent
+        present = self.present
         if self.count >= present or (self.partial and self.rank >= self.count):
             return present
         return min(present, max(math.ceil(self.count - 1e-9), self.rank))

@@ -36,7 +36,7 @@ class TableEstimator(TableFitting):
         tally = self._summary
         if tally is not None and not tally.is_wide and tally.scatter.matrix.ndim == 2:
             return Gaussian.of_scatter(tally.scatter)
-        if self._layout.complex or self._route.within_class or self._task.projection:
+        if self._route.within_class or self._task.projection:
             raise ValueError(
                 "impute needs the samples' own covariance, which within_class and "
                 "random_projection don't keep. Fit a PCA to impute with."
@@ -55,14 +55,14 @@ class TableEstimator(TableFitting):
 
     def _map(self, table: Table, out: Any) -> Any:
         affine, whitening = self._forward, self._solution
-        shape = table.sample_shape if whitening.keeps_shape else (whitening.outputs // self._parts,)
+        shape = table.sample_shape if (outputs := self._outputs) is None else (outputs,)
         if (
             table.projected
             and table.axis is None
             and not table.gaps
             and (known := whitening.from_coordinates(*table.projected)) is not None
         ):
-            table = Table(known.astype(RESULT[table.dtype])).arrange(None)
+            table = Table(known.astype(table.result)).arrange(None)
             affine = diagonal_map(np.ones(shape))._replace(
                 clip=affine.clip, normalize=affine.normalize
             )
@@ -105,9 +105,7 @@ class TableEstimator(TableFitting):
         """Map results back to the samples' own space. Dropped directions come back as the mean."""
         fitted = self._fitted
         layout, whitening = fitted._layout, fitted._solution
-        shape = (
-            layout.sample_shape if whitening.keeps_shape else (whitening.outputs // self._parts,)
-        )
+        shape = layout.sample_shape if fitted._outputs is None else (fitted._outputs,)
 
         def run(table: Table, out: Any) -> Any:
             if table.labels is not None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._engine.operand import Operand, materialize, product
+from .._engine.operand import Operand, materialize, product, squared_norms
 from .._engine.precision import FLOAT64_ERROR
 from .._types import Array, Floats
 
@@ -21,11 +21,11 @@ def _block_scores(queries: Floats, gallery: Floats) -> Floats:
     total = None
     for group in range(queries.shape[1]):
         near, far = queries[:, group], gallery[:, group]
-        lengths = np.einsum("ij,ij->i", far, far)
+        lengths = squared_norms(far)
         scores = product(near, Operand(far.T, scale=np.full(len(far), -2.0)), bias=lengths)
         if queries.shape[1] == 1:
             return scores
-        scores += np.einsum("ij,ij->i", near, near)[:, None]
+        scores += squared_norms(near)[:, None]
         np.sqrt(np.maximum(scores, 0, out=scores), out=scores)
         total = scores if total is None else np.add(total, scores, out=total)
     assert total is not None

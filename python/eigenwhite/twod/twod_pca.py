@@ -14,7 +14,7 @@ from .._data.source import Source
 from .._data.table import Table
 from .._data.writer import mapped, refuse
 from .._engine.gains import GainRule
-from .._engine.operand import Operand, materialize
+from .._engine.operand import Operand, materialize, squared_norms
 from .._engine.tally import weights_for
 from .._engine.task import enough
 from .._errors import not_fitted
@@ -180,7 +180,7 @@ class TwoDPCA(StackTransformer[Bases], kind="TwoDPCA"):
             if not run_steps(bases.forward, planes, kept):
                 refuse(table, kept.dtype)
             centred = materialize(Operand(planes, 1, mean))
-            errors[rows] = np.einsum("ij,ij->i", centred, centred)
+            errors[rows] = squared_norms(centred)
             errors[rows] -= np.einsum("ijkl,ijkl->i", kept, kept)
         return np.maximum(errors[0] if table.unbatched else errors, 0)
 
