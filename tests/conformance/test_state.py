@@ -17,7 +17,7 @@ from estimators import BATCHED, TRANSFORMERS, fitted, images
 from saved_models import FOLDER
 from sklearn import clone
 from sklearn.pipeline import make_pipeline
-from support import assert_close
+from support import assert_close, reloaded
 
 everyone = pytest.mark.parametrize("estimator", TRANSFORMERS, ids=repr)
 batched = pytest.mark.parametrize("estimator", BATCHED, ids=repr)
@@ -109,14 +109,9 @@ def test_nothing_works_before_a_fit(estimator):
             call(clone(estimator))
 
 
-def through_a_file(model):
-    model.save(file := io.BytesIO())
-    return ew.load(io.BytesIO(file.getvalue()))
-
-
 @everyone
 @pytest.mark.parametrize(
-    "twin_of", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model)), through_a_file]
+    "twin_of", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model)), reloaded]
 )
 def test_copies(estimator, twin_of):
     model, X = fitted(estimator), images()
@@ -133,7 +128,7 @@ def test_degenerate_models_survive_a_file(estimator, fault):
     X = images(6 if fault == "few samples" else 160)
     X[..., {"a constant channel": 1, "all constant": slice(None)}.get(fault, slice(0))] = 7
     model = fitted(estimator, X)
-    assert (through_a_file(model).transform(images()) == model.transform(images())).all()
+    assert (reloaded(model).transform(images()) == model.transform(images())).all()
 
 
 @everyone
