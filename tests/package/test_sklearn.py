@@ -22,7 +22,8 @@ ESTIMATORS = [
 def test_check_estimator(estimator):
     results = checks.check_estimator(estimator, on_skip=None, on_fail=None)
     failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
-    failed.pop("check_complex_data", None)  # which demands that complex input be refused
+    if not isinstance(estimator, ew.Recognizer):
+        failed.pop("check_complex_data", None)  # which demands that complex input be refused
     assert failed == {}
     assert sum(result["status"] == "passed" for result in results) > 40
 
